@@ -108,14 +108,3 @@ func (c *Config) answersToAll(table RuleTable) []Entry {
 	}
 	return entries
 }
-
-// FilterTargets lists, once each, what content_filter and the FILTER actions send mail to.
-func (c *Config) FilterTargets() []string {
-	targets := c.Filters()
-	rules, _ := c.FilterRules()
-	for _, rule := range rules {
-		targets = append(targets, rule.Target)
-	}
-	slices.Sort(targets)
-	return slices.Compact(targets)
-}

@@ -30,6 +30,22 @@ func (s *Service) Override(name string) (Setting, bool) {
 	return Setting{}, false
 }
 
+// Sets reports whether the service has an -o for a parameter.
+func (s *Service) Sets(name string) bool {
+	_, found := s.Override(name)
+	return found
+}
+
+// Listens is an inet service's host, which is empty for all of inet_interfaces, and port.
+func (s *Service) Listens() (host string, port uint16) {
+	name := s.Name
+	if !strings.Contains(name, ":") {
+		name = ":" + name
+	}
+	relay := ParseNexthop(name, "")
+	return relay.Host, relay.Port
+}
+
 // Delivers reports whether the service runs a delivery agent.
 func (s *Service) Delivers() bool {
 	return slices.Contains([]string{"smtp", "lmtp", "local", "virtual", "pipe", "error", "discard"}, s.Command)
@@ -61,6 +77,12 @@ func (c *Config) Program(commands ...string) Scope {
 
 // QueueManager is the view of the program that reads the per-transport limits.
 func (c *Config) QueueManager() Scope { return c.Program("qmgr", "oqmgr", "nqmgr") }
+
+// Chrooted reports whether a service runs in a chroot. Before compatibility
+// level 1 that is the default.
+func (c *Config) Chrooted(service *Service) bool {
+	return service.Chroot == "y" || service.Chroot == "-" && c.Value("compatibility_level") == "0"
+}
 
 func (c *Config) parseMaster(text string) {
 	lines, faults := logicalLines(c.MasterFile(), text)

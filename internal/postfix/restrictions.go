@@ -100,6 +100,12 @@ func (s Scope) PolicyCalls(client Client) (calls []PolicyCall, admitted bool) {
 	return calls, admitted
 }
 
+// Admits is false if some list refuses all of a client's mail.
+func (s Scope) Admits(client Client) bool {
+	_, admitted := s.PolicyCalls(client)
+	return admitted
+}
+
 func (s Scope) permits(step Restriction, client Client) bool {
 	switch step.Name {
 	case "permit":

@@ -23,8 +23,8 @@ type filter struct {
 }
 
 func findFilters(conf *postfix.Config, relayhosts []provider.Relay) (f contentFilters) {
-	comesBack := len(conf.Reinjections()) > 0
-	for _, target := range conf.FilterTargets() {
+	comesBack := len(ReturnPorts(conf)) > 0
+	for _, target := range filterTargets(conf) {
 		name, nexthop, _ := strings.Cut(target, ":")
 		hop := postfix.ParseNexthop(strings.TrimPrefix(nexthop, "inet:"), conf.Value("smtp_tcp_port"))
 		switch service := conf.Transport(name); {
@@ -37,6 +37,17 @@ func findFilters(conf *postfix.Config, relayhosts []provider.Relay) (f contentFi
 		}
 	}
 	return f
+}
+
+// filterTargets lists, once each, what content_filter and the FILTER actions send mail to.
+func filterTargets(conf *postfix.Config) []string {
+	targets := ContentFilters(conf)
+	rules, _ := conf.FilterRules()
+	for _, rule := range rules {
+		targets = append(targets, rule.Target)
+	}
+	slices.Sort(targets)
+	return slices.Compact(targets)
 }
 
 // IsFilter reports whether a next hop in the log is a content filter, whose

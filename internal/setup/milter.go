@@ -28,14 +28,14 @@ func (p *planner) wireMilter() {
 		p.putLast(Target{Parameter: smtpdMilters})
 		p.wireSendmail()
 	}
-	for _, service := range p.base.Entrances() {
+	for _, service := range route.Entrances(p.base) {
 		t := Target{nameOf(service), smtpdMilters}
 		if p.base.For(service).Value("smtpd_proxy_filter") != "" {
 			p.keepOut(t, "smtpd_proxy_filter hides the content from milters")
 			p.notes = append(p.notes, fmt.Sprintf("The service %s uses smtpd_proxy_filter, so its mail gets the policy hook's limits but no caps.", service.Name))
 			continue
 		}
-		if p.base.IsInternal(service) && p.base.Milters(service).OffBy == "" {
+		if route.IsInternal(p.base, service) && p.base.Milters(service).OffBy == "" {
 			p.wireInternal(service)
 			continue
 		}
@@ -49,7 +49,7 @@ func (p *planner) wireMilter() {
 				"add %s at the end of the entry for %s.", service.Name, p.milterHook, list.Instead.Key))
 		}
 	}
-	for _, service := range p.base.Reinjections() {
+	for _, service := range route.ReturnPorts(p.base) {
 		if p.base.Milters(service).OffBy != "receive_override_options" {
 			p.keepOut(Target{nameOf(service), smtpdMilters}, whyReturnPort)
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"postweir/internal/postfix"
+	"postweir/internal/route"
 )
 
 // Failure is what Postfix does with mail while postweir is down.
@@ -102,7 +103,7 @@ func wire(conf *postfix.Config, o Options, earlier record) (Plan, error) {
 // It is a guess, and a wrong one leaves an application's mail without limits.
 func (p *planner) noteReturnServices() {
 	var names []string
-	for _, service := range p.base.Reinjections() {
+	for _, service := range route.ReturnPorts(p.base) {
 		names = append(names, service.Name)
 	}
 	if len(names) > 0 && p.base.ReturnServices == nil {
@@ -141,8 +142,7 @@ func (p *planner) reachable(key, listen string) (string, error) {
 		return "unix:" + inside, nil
 	}
 	for _, s := range p.conf.Running("smtpd", "cleanup") {
-		byDefault := s.Chroot == "-" && p.conf.Value("compatibility_level") == "0"
-		if strings.HasPrefix(path, "/") && (s.Chroot == "y" || byDefault) {
+		if strings.HasPrefix(path, "/") && p.conf.Chrooted(s) {
 			return "", fmt.Errorf(`%s is %s, which the service %s cannot reach from its chroot: `+
 				`use a path below the queue directory, such as "unix:postweir/%s.sock"`, key, listen, s.Name, strings.TrimSuffix(key, ".listen"))
 		}

@@ -3,6 +3,8 @@ package setup
 import (
 	"fmt"
 	"slices"
+
+	"postweir/internal/route"
 )
 
 const (
@@ -18,13 +20,13 @@ func (p *planner) wirePolicy() {
 		return
 	}
 	p.placePolicy("")
-	for _, service := range p.base.Entrances() {
+	for _, service := range route.Entrances(p.base) {
 		if p.placePolicy(nameOf(service)) == dataList {
 			p.notes = append(p.notes, fmt.Sprintf("On the service %s the policy hook is asked at DATA, because relay control cannot be made to come first. "+
 				"Without the milter it then knows the provider only of mail with one recipient.", service.Name))
 		}
 	}
-	for _, service := range p.base.Reinjections() {
+	for _, service := range route.ReturnPorts(p.base) {
 		p.keepOut(Target{nameOf(service), recipientList}, whyReturnPort)
 		p.keepOut(Target{nameOf(service), dataList}, whyReturnPort)
 	}

@@ -9,6 +9,7 @@ import (
 	"postweir/internal/email"
 	"postweir/internal/postfix"
 	"postweir/internal/provider"
+	"postweir/internal/route"
 )
 
 const transportBySender = "sender_dependent_default_transport_maps"
@@ -158,7 +159,7 @@ func (p *planner) obstacleToCopying(base string) string {
 			return fmt.Sprintf("master.cf sets %s for the service %s, which outranks main.cf. Move it there.", name, setting.Service.Name)
 		}
 	}
-	if filters := p.conf.Filters(); p.conf.Value("content_filter") != "" && len(filters) > 0 && len(p.conf.Reinjections()) == 0 {
+	if filters := route.ContentFilters(p.conf); p.conf.Value("content_filter") != "" && len(filters) > 0 && len(route.ReturnPorts(p.conf)) == 0 {
 		// A pipe hands mail back through sendmail.
 		if filter := p.conf.Transport(postfix.TransportOf(filters[0])); filter != nil && filter.Command != "pipe" {
 			return fmt.Sprintf("content_filter = %s takes all mail, and no service in master.cf takes it back to be routed.", filters[0])

@@ -69,7 +69,7 @@ func New(dir string, own *config.Config) (*Checker, error) {
 	if own != nil {
 		c.conf.ReturnServices = own.Postfix.ReturnServices
 	}
-	c.router, c.qmgr, c.reinjections = route.New(c.conf), c.conf.QueueManager(), c.conf.Reinjections()
+	c.router, c.qmgr, c.reinjections = route.New(c.conf), c.conf.QueueManager(), route.ReturnPorts(c.conf)
 	c.filterRules, c.unread = c.conf.FilterRules()
 	c.findRoutes()
 	c.findLimits()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"postweir/internal/postfix"
+	"postweir/internal/route"
 )
 
 const policyStep = "check_policy_service"
@@ -76,7 +77,7 @@ func (c *Checker) checkSendmailBypass() {
 			return
 		}
 	}
-	for _, service := range c.conf.Entrances() {
+	for _, service := range route.Entrances(c.conf) {
 		s := c.conf.For(service)
 		calls, admitted := s.PolicyCalls(postfix.OwnNetwork)
 		for _, call := range calls {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"postweir/internal/postfix"
+	"postweir/internal/route"
 )
 
 const messageRateLimit = "smtpd_client_message_rate_limit"
@@ -55,7 +56,7 @@ func (c *Checker) checkInbound() {
 
 func (c *Checker) checkInboundLimit(setting postfix.Setting) {
 	applies, useful, exempt := false, false, true
-	for _, service := range c.conf.Entrances() {
+	for _, service := range route.Entrances(c.conf) {
 		s := c.conf.For(service)
 		if effective, _ := s.Setting(setting.Name); effective.Place != setting.Place {
 			continue

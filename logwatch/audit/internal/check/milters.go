@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"postweir/internal/postfix"
+	"postweir/internal/route"
 )
 
 func listed(hooks []postfix.Hook, endpoint string) bool {
@@ -39,7 +40,7 @@ func (c *Checker) checkMilters() {
 	for _, endpoint := range c.milters() {
 		purpose := c.purposeOf(endpoint)
 		afterFilter := slices.ContainsFunc(c.reinjections, func(s *postfix.Service) bool { return c.sees(endpoint, s) })
-		for _, service := range append(c.conf.Entrances(), c.conf.Running("pickup")...) {
+		for _, service := range append(route.Entrances(c.conf), c.conf.Running("pickup")...) {
 			filtered := c.conf.For(service).Value("content_filter")+c.conf.For(service).Value("smtpd_proxy_filter") != ""
 			if list := c.conf.Milters(service); purpose == postweirs && c.sees(endpoint, service) && list.Bypasses(func(e string) bool { return e == endpoint }) {
 				c.add(Warning, milterOff, list.Instead.Place,
@@ -66,13 +67,13 @@ func (c *Checker) checkServer(endpoint string, service *postfix.Service) {
 		return
 	}
 	// setup leaves our milter off these on purpose.
-	if ours && (c.conf.IsInternal(service) || s.Value("smtpd_proxy_filter") != "") {
+	if ours && (route.IsInternal(c.conf, service) || s.Value("smtpd_proxy_filter") != "") {
 		c.add(Note, milterMissesMail, service.Place,
 			fmt.Sprintf("The service %s is internal or has a proxy filter, so postweir's milter is not on it, and mail sent there has no caps.", service.Name),
 			"Give an application whose mail needs caps another port.")
 		return
 	}
-	elsewhere := slices.ContainsFunc(c.conf.Entrances(), func(other *postfix.Service) bool { return c.sees(endpoint, other) })
+	elsewhere := slices.ContainsFunc(route.Entrances(c.conf), func(other *postfix.Service) bool { return c.sees(endpoint, other) })
 	_, port := service.Listens()
 	// Leaving a milter off the public port, while another port has it, is a choice.
 	chosen := elsewhere && (port == 25 || service.Type == "pass")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"postweir/internal/postfix"
+	"postweir/internal/route"
 )
 
 // purpose is what a hook is for, as far as its address tells. Greylisting or a
@@ -58,7 +59,7 @@ func reaches(s postfix.Scope, client postfix.Client, endpoint string) (admitted,
 }
 
 func (c *Checker) checkPolicyHooks() {
-	for _, service := range c.conf.Entrances() {
+	for _, service := range route.Entrances(c.conf) {
 		s := c.conf.For(service)
 		for _, client := range []postfix.Client{postfix.OwnNetwork, postfix.LoggedIn} {
 			calls, admitted := s.PolicyCalls(client)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"postweir/internal/postfix"
+	"postweir/internal/route"
 )
 
 // checkUrgentFrom warns where any login's header can make mail urgent. One
@@ -30,7 +31,7 @@ func (c *Checker) loginsReachMilter() (at postfix.Place, found bool) {
 	if c.conf == nil || !c.conf.HasMaster {
 		return at, c.own != nil && c.log.logins > 0
 	}
-	for _, service := range c.conf.Entrances() {
+	for _, service := range route.Entrances(c.conf) {
 		s, milters := c.conf.For(service), c.conf.Milters(service)
 		ours := slices.ContainsFunc(milters.Hooks, func(hook postfix.Hook) bool { return c.purposeOf(hook.Endpoint) == postweirs })
 		if ours && milters.OffBy == "" && s.Enabled("smtpd_sasl_auth_enable") {

@@ -148,8 +148,8 @@ func (c *Checker) failsClosed(at postfix.Place, list string, hook postfix.Hook, 
 // checkSocket finds a path that is right outside the chroot and so wrong inside it.
 func (c *Checker) checkSocket(service *postfix.Service, endpoint string, at postfix.Place) {
 	path, isPath := postfix.SocketPath(endpoint)
-	chrooted := service.Chroot == "y" || service.Chroot == "-" && c.conf.Value("compatibility_level") == "0"
-	if service.Command != "smtpd" || !chrooted || !isPath || !strings.HasPrefix(path, "/") {
+
+	if service.Command != "smtpd" || !c.conf.Chrooted(service) || !isPath || !strings.HasPrefix(path, "/") {
 		return
 	}
 	queue := c.conf.Value("queue_directory")

@@ -1,8 +1,10 @@
-package postfix
+package route
 
 import (
 	"strings"
 	"testing"
+
+	"postweir/internal/postfix"
 )
 
 func TestReturnPorts(t *testing.T) {
@@ -28,7 +30,7 @@ func TestReturnPorts(t *testing.T) {
 		},
 	} {
 		var got []string
-		for _, service := range Parse(t.TempDir(), c.main, c.master).Reinjections() {
+		for _, service := range ReturnPorts(postfix.Parse(t.TempDir(), c.main, c.master)) {
 			got = append(got, service.Name)
 		}
 		if strings.Join(got, " ") != c.want {
