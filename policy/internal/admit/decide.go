@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"postweir/internal/email"
 	"postweir/internal/event"
 	"postweir/internal/holds"
+	"postweir/internal/label"
 	"postweir/internal/postfix/queue"
 	"postweir/policy/internal/backlog"
 	"postweir/policy/internal/budget"
@@ -72,7 +72,7 @@ func newRequest(cfg *config.Config, env *email.Envelope, d *budget.Demand) reque
 }
 
 func clientOf(env *email.Envelope) netip.Addr {
-	return cmp.Or(env.Client.Addr().Unmap(), source.SendmailClient)
+	return label.ClientOrLoopback(env.Client.Addr())
 }
 
 // inbound mail is none of our business.

@@ -29,9 +29,6 @@ const (
 // Kinds lists them all, from the narrowest to the widest.
 var Kinds = [...]Kind{Campaign, Login, Sender, Client}
 
-// SendmailClient stands for the client of mail that was submitted with sendmail.
-var SendmailClient = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-
 // maxLength is above the 256 bytes of a path (RFC 5321 section 4.5.3.1.3). The rest of a name is ignored.
 const maxLength = 320
 
