@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -20,7 +19,6 @@ import (
 	"postweir/internal/email"
 	"postweir/internal/label"
 	"postweir/internal/provider"
-	"postweir/internal/textfile"
 )
 
 const (
@@ -28,7 +26,6 @@ const (
 	DefaultFile = "/etc/postweir/postweir.toml"
 
 	systemStateDir = "/var/lib/postweir"
-	maxFileSize    = Size(4 << 20)
 )
 
 // Config is everything that the operator can set.
@@ -113,19 +110,6 @@ func Parse(file string, text []byte) (*Config, error) {
 		return nil, err
 	}
 	return c, nil
-}
-
-func readText(file string) ([]byte, error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(textfile.Reader(f), int64(maxFileSize)+1))
-	if Size(len(text)) > maxFileSize {
-		return nil, fmt.Errorf("%s is over the limit of %s", file, maxFileSize)
-	}
-	return text, err
 }
 
 // read sets each default and then reads the key that may replace it.

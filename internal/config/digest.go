@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	htmltemplate "html/template"
@@ -126,4 +127,15 @@ func (r *Reinject) read(t *table) {
 	} else if r.Login == "" && r.PasswordFile != "" {
 		t.fail("reinject_password_file", "set reinject_login too")
 	}
+}
+
+// Password reads reinject_password_file, or gives "" without one. A NUL cannot be
+// part of the password, since AUTH PLAIN separates its fields with one.
+func (r Reinject) Password() (string, error) {
+	return readPassword("postfix.reinject_password_file", r.PasswordFile, "\r\n\x00")
+}
+
+// Authorities reads reinject_ca. Without one it returns nil, which means the system's.
+func (r Reinject) Authorities() (*x509.CertPool, error) {
+	return readAuthorities("postfix.reinject_ca", r.CAFile)
 }

@@ -112,40 +112,14 @@ func parseRedisName(text string) (string, error) {
 // Passwords reads the password files; one that is not named gives "". Only the
 // daemon calls it, so other commands need no right to read them.
 func (r Redis) Passwords() (server, sentinel string, err error) {
-	server, err = readRedisPassword("password_file", r.PasswordFile)
+	server, err = readPassword("redis.password_file", r.PasswordFile, "\r\n")
 	if err == nil {
-		sentinel, err = readRedisPassword("sentinel_password_file", r.SentinelPasswordFile)
+		sentinel, err = readPassword("redis.sentinel_password_file", r.SentinelPasswordFile, "\r\n")
 	}
 	return server, sentinel, err
 }
 
-func readRedisPassword(key, file string) (string, error) {
-	if file == "" {
-		return "", nil
-	}
-	text, err := readText(file)
-	if err != nil {
-		return "", fmt.Errorf("redis.%s: %w", key, err)
-	}
-	password := strings.TrimSpace(string(text))
-	if password == "" || strings.ContainsAny(password, "\r\n") {
-		return "", fmt.Errorf("redis.%s: %s must hold the password alone, on one line", key, file)
-	}
-	return password, nil
-}
-
 // Authorities reads ca_file. Without one it returns nil, which means the system's.
 func (r Redis) Authorities() (*x509.CertPool, error) {
-	if r.CAFile == "" {
-		return nil, nil
-	}
-	text, err := readText(r.CAFile)
-	if err != nil {
-		return nil, fmt.Errorf("redis.ca_file: %w", err)
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("redis.ca_file: %s holds no certificate in PEM form", r.CAFile)
-	}
-	return pool, nil
+	return readAuthorities("redis.ca_file", r.CAFile)
 }

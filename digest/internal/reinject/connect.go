@@ -4,26 +4,20 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"net/netip"
-	"os"
-	"strings"
 
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
 
 	"postweir/internal/config"
-	"postweir/internal/textfile"
 )
 
 // Check reads the files that a connection will need.
 func Check(cfg config.Reinject) error {
-	_, badAuthorities := authorities(cfg)
-	_, badPassword := password(cfg)
+	_, badAuthorities := cfg.Authorities()
+	_, badPassword := cfg.Password()
 	return errors.Join(badAuthorities, badPassword)
 }
 
@@ -68,7 +62,7 @@ func secure(conn net.Conn, cfg config.Reinject, onThisHost bool) (*smtp.Client, 
 	if cfg.TLS == config.NoTLS {
 		return smtp.NewClient(conn), nil
 	}
-	roots, err := authorities(cfg)
+	roots, err := cfg.Authorities()
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +79,7 @@ func secure(conn net.Conn, cfg config.Reinject, onThisHost bool) (*smtp.Client, 
 }
 
 func (c *Client) logIn(cfg config.Reinject) error {
-	secret, err := password(cfg)
+	secret, err := cfg.Password()
 	if err != nil {
 		return err
 	}
@@ -93,45 +87,4 @@ func (c *Client) logIn(cfg config.Reinject) error {
 		return c.smtp.Auth(sasl.NewLoginClient(cfg.Login, secret))
 	}
 	return c.smtp.Auth(sasl.NewPlainClient("", cfg.Login, secret))
-}
-
-// authorities returns nil for the system's.
-func authorities(cfg config.Reinject) (*x509.CertPool, error) {
-	if cfg.CAFile == "" {
-		return nil, nil
-	}
-	text, err := readText(cfg.CAFile)
-	if err != nil {
-		return nil, fmt.Errorf("postfix.reinject_ca: %w", err)
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM([]byte(text)) {
-		return nil, fmt.Errorf("postfix.reinject_ca: %s holds no certificate in PEM form", cfg.CAFile)
-	}
-	return pool, nil
-}
-
-func password(cfg config.Reinject) (string, error) {
-	if cfg.PasswordFile == "" {
-		return "", nil
-	}
-	text, err := readText(cfg.PasswordFile)
-	if err != nil {
-		return "", fmt.Errorf("postfix.reinject_password_file: %w", err)
-	}
-	text = strings.TrimSpace(text)
-	if text == "" || strings.ContainsAny(text, "\r\n\x00") {
-		return "", fmt.Errorf("postfix.reinject_password_file: %s must hold the password alone, on one line", cfg.PasswordFile)
-	}
-	return text, nil
-}
-
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(textfile.Reader(file))
-	return string(text), err
 }
