@@ -11,6 +11,7 @@ import (
 
 	"postweir/internal/alert"
 	"postweir/internal/config"
+	"postweir/internal/counter"
 	"postweir/internal/event"
 	"postweir/internal/maillog"
 	"postweir/policy/internal/pacer"
@@ -27,10 +28,7 @@ func WhileDown(ctx context.Context, cfg *config.Config, replay func(observe func
 	if _, err := os.Stat(filepath.Join(cfg.StateDir, ticketdb.FileName)); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w (%s)", ErrNoTickets, cfg.StateDir)
 	}
-	offline := *cfg
-	offline.Policy.ResolveMX = false
-	log := event.NewLog(io.Discard)
-	e, err := load(Options{Config: func() *config.Config { return &offline }, Log: log, Alerts: alert.NewBoard(log.Logger)})
+	e, err := load(offlineOptions(cfg))
 	if err != nil {
 		return err
 	}
@@ -40,4 +38,12 @@ func WhileDown(ctx context.Context, cfg *config.Config, replay func(observe func
 	})
 	pacer.Reconciler{Orders: e.orders}.Once(ctx)
 	return errors.Join(use(e), e.Close())
+}
+
+// offlineOptions ask no DNS, log nothing, and leave the daemon's counters alone.
+func offlineOptions(cfg *config.Config) Options {
+	offline := *cfg
+	offline.Policy.ResolveMX = false
+	log := event.NewLog(io.Discard)
+	return Options{Config: func() *config.Config { return &offline }, Counters: counter.NewMemory(), Log: log, Alerts: alert.NewBoard(log.Logger)}
 }

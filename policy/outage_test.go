@@ -9,6 +9,7 @@ import (
 	"postweir/internal/email"
 	"postweir/internal/holds"
 	"postweir/internal/postfix/queue"
+	"postweir/policy/internal/pacer"
 )
 
 var errNoHelper = queue.NotBegunError{Err: errKilled}
@@ -58,17 +59,79 @@ func TestOperatorsHoldDuringAnOutageIsNotTakenForOurs(t *testing.T) {
 	})
 }
 
+const fiftyAMinute = "policy.global = '50/1m'" + noProviderRate
+
+// releaseHalfway sends n messages, and leaves a batch of the held ones in the
+// deferred queue until their charge has run out. All orders still fail afterwards.
+func releaseHalfway(w *world, n int) {
+	for i := range n {
+		w.many(1, email.Normal, email.Domain(string(rune('a'+i%26))+".test"))
+	}
+	w.failAll(nil, errKilled)
+	time.Sleep(3 * time.Minute)
+}
+
 func TestBatchThatLeavesAfterAnOutageIsChargedAgain(t *testing.T) {
-	inWorld(t, "policy.global = '50/1m'"+noProviderRate, func(w *world) {
-		for i := range 200 {
-			w.many(1, email.Normal, email.Domain(string(rune('a'+i%26))+".test"))
-		}
-		w.failAll(nil, errKilled)
-		time.Sleep(3 * time.Minute)
+	inWorld(t, fiftyAMinute, func(w *world) {
+		releaseHalfway(w, 200)
 		w.failAll(nil, nil)
 		time.Sleep(10 * time.Minute)
 		w.wantDrained(200)
 		w.wantAtMost(50, time.Minute, w.arrivals(""))
+	})
+}
+
+func TestBatchThatLeavesAfterARestartIsChargedBeforeOtherMail(t *testing.T) {
+	inWorld(t, fiftyAMinute, func(w *world) {
+		releaseHalfway(w, 200)
+		w.down()
+		w.failAll(nil, nil)
+		w.listingTakes = time.Second
+		w.up()
+		time.Sleep(10 * time.Minute)
+		w.wantDrained(200)
+		w.wantAtMost(50, time.Minute, w.arrivals(""))
+	})
+}
+
+func TestBatchThatLeavesAfterAnOutageIsChargedAgainOnlyOnce(t *testing.T) {
+	inWorld(t, fiftyAMinute, func(w *world) {
+		releaseHalfway(w, 60)
+		batch := 60 - len(w.arrivals(""))
+		// The pacer finds Postfix running before the reconciler can wake the batch.
+		w.change(func() {
+			w.fail = func(order queue.Order) (_, after error) {
+				if len(order.Fresh) > 0 {
+					after = errKilled
+				}
+				return nil, after
+			}
+		})
+		time.Sleep(3 * time.Second)
+		w.failAll(nil, nil)
+		time.Sleep(3 * time.Second)
+		w.wantDrained(60)
+		if left := w.Status().Ceiling.Left; left != 50-batch {
+			w.Errorf("a batch of %d was charged as %d", batch, 50-left)
+		}
+	})
+}
+
+func TestBatchThatACrashLeftHalfReleasedLeavesWhileTheDaemonIsDown(t *testing.T) {
+	inWorld(t, fiftyAMinute, func(w *world) {
+		releaseHalfway(w, 60)
+		w.down()
+		w.failAll(nil, nil)
+		options := offlineOptions(w.cfg.Load())
+		options.queue, options.proof = w.options.queue, w.options.proof
+		e, err := load(options)
+		if err != nil {
+			w.Fatal(err)
+		}
+		defer e.Close()
+		time.Sleep(time.Second)
+		pacer.Reconciler{Orders: e.orders}.Once(w.Context())
+		w.wantArrivals("", 60)
 	})
 }
 

@@ -164,7 +164,7 @@ func load(o Options) (*Engine, error) {
 		Router: p.Router, Windows: p.Windows, Health: health, Holding: p.Holding, Charger: p.Charger, Unfollowed: follow.NewUnfollowed(),
 	}
 	return &Engine{
-		parts: p, orders: &pacer.Orders{Parts: p}, decider: decider, hook: hook.NewServer(decider),
+		parts: p, orders: pacer.NewOrders(p), decider: decider, hook: hook.NewServer(decider),
 		follower: follower, results: results, proof: proof, peers: o.Peers, stopPeers: o.StopPeers,
 	}, nil
 }

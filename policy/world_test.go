@@ -96,6 +96,8 @@ type world struct {
 	// lose picks log lines to drop, and lag makes the others late.
 	lose func() bool
 	lag  time.Duration
+	// listingTakes is set only while the daemon is down.
+	listingTakes time.Duration
 }
 
 type lockedBuffer struct {
@@ -370,6 +372,7 @@ type postfixModel world
 func (*postfixModel) Check(context.Context) error { return nil }
 
 func (m *postfixModel) List(context.Context) (map[email.QueueID]queue.Name, error) {
+	time.Sleep(m.listingTakes)
 	m.lock.Lock()
 	defer m.lock.Unlock()
 	places := map[email.QueueID]queue.Name{}

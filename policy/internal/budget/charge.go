@@ -100,8 +100,10 @@ func (c Charger) Owe(p *Plan) {
 }
 
 // OweCeiling charges mail that leaves long after it was granted room, whether or not there is any now.
-func (c Charger) OweCeiling(cfg *config.Config, recipients int) {
-	if len(cfg.Policy.Global) > 0 && recipients > 0 {
-		c.Counters.Take([]limit.Claim{{Key: ceilingKey, Limits: cfg.Policy.Global, N: recipients, Debt: true}})
+func (c Charger) OweCeiling(cfg *config.Config, recipients int) Receipt {
+	if len(cfg.Policy.Global) == 0 || recipients == 0 {
+		return Receipt{}
 	}
+	debt := limit.Claim{Key: ceilingKey, Limits: cfg.Policy.Global, N: recipients, Debt: true}
+	return Receipt{outcome: c.Counters.Take([]limit.Claim{debt})[0]}
 }

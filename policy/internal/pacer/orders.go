@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"postweir/internal/event"
 	"postweir/internal/postfix/queue"
 	"postweir/policy/internal/backoff"
+	"postweir/policy/internal/budget"
 	"postweir/policy/internal/source"
 	"postweir/policy/internal/ticket"
 )
@@ -36,6 +38,13 @@ type Orders struct {
 	// mu is held from the note of an intent to the note of its result, so that
 	// whoever holds it finds Releasing and Reholding only where an order failed.
 	mu sync.Mutex
+	// secondCharges are those that chargeAgain has made.
+	secondCharges map[email.QueueID]budget.Receipt
+}
+
+// NewOrders has no order under way.
+func NewOrders(parts Parts) *Orders {
+	return &Orders{Parts: parts, secondCharges: map[email.QueueID]budget.Receipt{}}
 }
 
 // Request asks for held messages to be released, or returned to their senders.
@@ -132,7 +141,7 @@ func (o *Orders) rehold(ctx context.Context, ids []email.QueueID) error {
 
 // afterFailure comes before any other order. postsuper works on a stopped
 // Postfix, which would then start with a flood, so an empty order must succeed first.
-// What the failed order had moved is about to leave, so it is charged to the ceiling again.
+// Whatever the failed order had moved is then about to leave.
 func (o *Orders) afterFailure(ctx context.Context) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -140,12 +149,33 @@ func (o *Orders) afterFailure(ctx context.Context) error {
 		return err
 	}
 	for t := range o.Tickets.All() {
-		if t.State() == ticket.Releasing && time.Since(t.Sent) > staleCharge && t.Misses == 0 {
-			o.Charger.OweCeiling(o.Config(), len(t.Recipients))
-			o.Tickets.Update(t.ID, func(t *ticket.Ticket) { t.Misses++ }) // so that it is charged here only once
+		if t.State() == ticket.Releasing {
+			o.chargeAgain(&t)
 		}
 	}
 	return nil
+}
+
+// chargeAgain is for a message whose release was cut short, and which may be leaving
+// now. If its first charge may have run out, it owes the ceiling a second. A later
+// call moves that second charge to its own time, and adds no third.
+func (o *Orders) chargeAgain(t *ticket.Ticket) {
+	if time.Since(t.Sent) <= staleCharge {
+		return
+	}
+	earlier, charged := o.secondCharges[t.ID]
+	o.secondCharges[t.ID] = o.Charger.OweCeiling(o.Config(), len(t.Recipients))
+	if charged {
+		o.Charger.Refund(earlier)
+	}
+}
+
+// forgetSecondCharges lets the charges stand of the messages whose release is settled.
+func (o *Orders) forgetSecondCharges() {
+	maps.DeleteFunc(o.secondCharges, func(id email.QueueID, _ budget.Receipt) bool {
+		t, _ := o.Tickets.Get(id)
+		return t.State() != ticket.Releasing
+	})
 }
 
 // Pause stops or resumes the pacer. No order is under way when it returns.

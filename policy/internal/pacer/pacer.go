@@ -36,6 +36,8 @@ type pacer struct {
 	// cfg is the configuration of the current round, and holding whether mail is held under it.
 	cfg     *config.Config
 	holding bool
+	// interrupted is set after a round that failed, or a release that a crash cut short.
+	interrupted bool
 }
 
 // Run works until ctx ends.
@@ -46,10 +48,12 @@ func Run(ctx context.Context, orders *Orders) {
 		agenda: agenda{tickets: parts.Tickets, toConfirm: idSet{}, toRehold: idSet{}, toExpire: idSet{}, timers: map[email.QueueID]*time.Timer{}},
 		turns:  turns{parts, largeMail{alerts: parts.Alerts, messages: map[email.QueueID]*largeMessage{}}},
 	}
+	p.interrupted = p.Tickets.Count(ticket.Releasing) > 0
 	for ctx.Err() == nil {
 		// An order that has begun is finished, so that a clean stop leaves no doubt.
 		err := p.round(context.WithoutCancel(ctx))
 		p.Health.setFailure(err)
+		p.interrupted = err != nil
 		if err != nil {
 			wake.Sleep(ctx, failurePause)
 		} else if wait := p.idleTime(); wait > 0 {
@@ -64,7 +68,7 @@ func Run(ctx context.Context, orders *Orders) {
 func (p *pacer) round(ctx context.Context) error {
 	p.catchUp()
 	p.confirmByConfiguration(ctx, p.agenda.toConfirm.take(len(p.agenda.toConfirm)))
-	if p.Health.Failure() != nil && p.Tickets.OnHold() > 0 {
+	if p.interrupted && p.Tickets.OnHold() > 0 {
 		if err := p.orders.afterFailure(ctx); err != nil {
 			return err
 		}

@@ -126,6 +126,7 @@ func (r Reconciler) queueUnreadable(cause error) {
 func (r Reconciler) compare(ctx context.Context, places map[email.QueueID]queue.Name, began time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	defer r.forgetSecondCharges()
 	r.Windows.countGone(places, began)
 	var toWake []ticket.Ticket
 	for t := range r.Tickets.All() {
@@ -148,14 +149,10 @@ func (r Reconciler) compare(ctx context.Context, places map[email.QueueID]queue.
 			r.Health.WantListing()
 			return
 		}
-		late := 0
 		for _, t := range batch {
+			r.chargeAgain(&t)
 			r.Tickets.Apply(t.ID, ticket.Moved)
-			if time.Since(t.Sent) > staleCharge {
-				late += len(t.Recipients)
-			}
 		}
-		r.Charger.OweCeiling(r.Config(), late)
 	}
 }
 
