@@ -1,7 +1,6 @@
 package budget
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 
 	"postweir/internal/config"
 	"postweir/internal/email"
-	"postweir/internal/maillog"
 	"postweir/internal/provider"
 	"postweir/internal/route"
 	"postweir/policy/internal/backlog"
@@ -106,38 +104,6 @@ func ProvidersOf(routes []Route) (names []provider.Name) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// OfReply tells on which lane a log line's reply was given. It learns from the
-// line who hosts the domain, and by which way the sender's mail leaves.
-func (rt Router) OfReply(cfg *config.Config, from Sender, line *maillog.Event, domain email.Domain) lane.ID {
-	if line.Relay.Host == "" {
-		return rt.To(cfg, from, domain).Lane
-	}
-	way, logged := cfg.Routes().FromLog(line)
-	if !logged {
-		way = rt.wayOut(cfg, from, domain)
-	}
-	relay := cfg.Routes().RelayName(cfg.Providers, way.Relay, domain)
-	if logged && cfg.Routes().BySender() && from.Source != "" {
-		predicted, _ := cfg.Routes().Predict(from.Address, domain)
-		// Mail that transport_maps routes by its recipient tells nothing of its sender's way.
-		if relay != "" || way.Relay.Host == "" || way != predicted {
-			rt.Senders.learnWay(from.Address, lastWay{predicted, way})
-		}
-	}
-	id := lane.ID{Provider: cmp.Or(relay, line.Provider), Transport: way.Transport, Domain: rt.Senders.laneDomain(from)}
-	if id.Provider == "" {
-		id.Provider = cfg.Answerer(line.Relay, domain)
-	}
-	if _, named := cfg.Providers.ByDomain(domain); !named && relay == "" && id.Provider != provider.Relayhost {
-		if _, known := cfg.Providers.ByMX(line.Relay.Host); !known {
-			rt.Exchangers.Strayed(domain)
-		} else if line.Status == maillog.Sent {
-			rt.Exchangers.Accepted(domain, line.Relay.Host)
-		}
-	}
-	return id
 }
 
 // merge sorts the items by key, and adds up the counts of those that share one.

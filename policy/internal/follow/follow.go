@@ -200,7 +200,9 @@ func (f *Follower) reply(cfg *config.Config, line *maillog.Event, t *ticket.Tick
 	if r.Begun.IsZero() {
 		r.Begun = time.Now().Add(-line.Delay)
 	}
-	r.Lane = f.Router.OfReply(cfg, from, line, domain)
+	attempt := f.Router.AttemptOf(cfg, from, line, domain)
+	f.Router.Learn(cfg, from, line, attempt)
+	r.Lane = attempt.Lane
 	remembered := f.Lanes.Hear(cfg, r)
 	if !line.Echo {
 		_, listed := cfg.Providers.Get(r.Lane.Provider)
