@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 
 	"postweir/internal/config"
 	"postweir/internal/rig"
@@ -71,6 +74,27 @@ func TestBadFilesStopTheStart(t *testing.T) {
 	}
 }
 
+// letReplicaCatchUp stops writes to the primary, and waits until the replica has all
+// the earlier ones. A failover that lost even one report would be a loss of data.
+func letReplicaCatchUp(t *testing.T, primary, replica *rig.Redis, settings config.Redis) {
+	dial := func(server *rig.Redis) *redis.Client {
+		settings.URL = "rediss://" + server.Addr
+		client, err := newClient(settings)
+		must(t, err)
+		t.Cleanup(func() { client.Close() })
+		return client
+	}
+	offset := func(client *redis.Client) int {
+		n, err := strconv.Atoi(client.InfoMap(t.Context(), "replication").Item("Replication", "master_repl_offset"))
+		must(t, err)
+		return n
+	}
+	from, to := dial(primary), dial(replica)
+	must(t, from.Do(t.Context(), "client", "pause", rig.Patience.Milliseconds(), "write").Err())
+	written := offset(from)
+	rig.WaitFor(t, "the replica to catch up", func() bool { return offset(to) >= written })
+}
+
 func TestSentinelWithTLSAndPasswordsFailsOverFromAHungPrimary(t *testing.T) {
 	t.Parallel()
 	cert, key := rig.Certificate(t)
@@ -90,16 +114,13 @@ func TestSentinelWithTLSAndPasswordsFailsOverFromAHungPrimary(t *testing.T) {
 	a, b := hosts[0], hosts[1]
 	spent := takeUpTo(a, a.ceiling(), 20)
 
+	letReplicaCatchUp(t, primary, replica, config.Redis{CAFile: cert, PasswordFile: writeFile(t, "data")})
 	primary.Signal(syscall.SIGSTOP)
 	spent += takeUpTo(b, a.ceiling(), 10)
 	sentinel.Log.Wait(t, "+switch-master")
 	waitAll(t, hosts, "the new primary", isBack)
 	rig.WaitFor(t, "the rest of the ceiling", func() bool { spent += storm(a.ceiling(), a, b); return spent >= 60 })
-	least := 5
-	if !a.Status().DataLost.IsZero() { // the replica was behind, so the cap may stop short
-		least = 3
-	}
-	if got := storm(capOf("ada", "5/1h"), a, b); got < least || got > 5 || spent != 60 {
+	if got := storm(capOf("ada", "5/1h"), a, b); got != 5 || spent != 60 {
 		t.Errorf("a cap of 5 admitted %d, and a ceiling of 60 %d", got, spent)
 	}
 }
