@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"postweir/internal/email"
+	"postweir/internal/wake"
 	"postweir/internal/webhook"
 )
 
@@ -24,23 +25,23 @@ type Kind string
 
 // The kinds.
 const (
-	Ceiling        Kind = "ceiling"
-	Throttled      Kind = "throttled"
-	Reputation     Kind = "reputation"
-	Blocked        Kind = "blocked"
-	DailyQuota     Kind = "daily_quota"
-	Quota          Kind = "quota"
-	Bounces        Kind = "bounces"
-	MailStuck      Kind = "mail_stuck"
-	BacklogFilling Kind = "backlog_filling"
-	SpoolFilling   Kind = "spool_filling"
-	StoreFailing   Kind = "store_failing"
-	StoreDamaged   Kind = "store_damaged"
-	RedisAway      Kind = "redis_away"
+	Ceiling          Kind = "ceiling"
+	Throttled        Kind = "throttled"
+	Reputation       Kind = "reputation"
+	Blocked          Kind = "blocked"
+	DailyQuota       Kind = "daily_quota"
+	Quota            Kind = "quota"
+	Bounces          Kind = "bounces"
+	MailStuck        Kind = "mail_stuck"
+	BacklogFilling   Kind = "backlog_filling"
+	SpoolFilling     Kind = "spool_filling"
+	StoreFailing     Kind = "store_failing"
+	StoreDamaged     Kind = "store_damaged"
+	RedisUnreachable Kind = "redis_away"
 )
 
 // Kinds lists them all.
-var Kinds = [...]Kind{Ceiling, Throttled, Reputation, Blocked, DailyQuota, Quota, Bounces, MailStuck, BacklogFilling, SpoolFilling, StoreFailing, StoreDamaged, RedisAway}
+var Kinds = [...]Kind{Ceiling, Throttled, Reputation, Blocked, DailyQuota, Quota, Bounces, MailStuck, BacklogFilling, SpoolFilling, StoreFailing, StoreDamaged, RedisUnreachable}
 
 const (
 	// maxActive bounds the board when thousands of domains throttle at once.
@@ -150,17 +151,15 @@ func (b *Board) Deliver(ctx context.Context, host string, url func() string) {
 // chatText keeps a provider's reply from making links or mentions in a chat.
 var chatText = strings.NewReplacer("<", "‹", ">", "›", "@", "@\u200b", "](", "] (")
 
-func post(ctx context.Context, url string, n notice) (err error) {
-	for attempt := 0; url != ""; attempt++ {
-		err = webhook.Post(ctx, url, nil, n)
-		if err == nil || attempt == webhookAttempts-1 {
-			break
-		}
-		select {
-		case <-ctx.Done():
+// post waits four times as long after each failure.
+func post(ctx context.Context, url string, n notice) error {
+	if url == "" {
+		return nil
+	}
+	for attempt := 0; ; attempt++ {
+		err := webhook.Post(ctx, url, nil, n)
+		if err == nil || attempt == webhookAttempts-1 || !wake.Sleep(ctx, time.Second<<(2*attempt)) {
 			return err
-		case <-time.After(time.Second << (2 * attempt)):
 		}
 	}
-	return err
 }

@@ -42,10 +42,10 @@ func (a *hostAlerts) update(list hostList, joined micros) {
 		if subject == lossSubject {
 			message = "Redis has kept its data for a minute; limits with a longer window are still divided into shares"
 		}
-		a.board.Clear(alert.RedisAway, subject, message)
+		a.board.Clear(alert.RedisUnreachable, subject, message)
 	}
 	for subject, message := range troubles {
-		a.board.Raise(alert.RedisAway, subject, message)
+		a.board.Raise(alert.RedisUnreachable, subject, message)
 	}
 	a.raised = troubles
 }

@@ -2,7 +2,7 @@ package cluster
 
 import (
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"postweir/internal/config"
@@ -27,9 +27,8 @@ type ceiling struct {
 	key    limit.Key
 	config config.Live
 	local  limit.Counters
-
-	mu    sync.Mutex
-	state allotments
+	// state is replaced by the worker alone.
+	state atomic.Pointer[allotments]
 }
 
 // allotments is the ceiling's state. Its map is replaced, never changed.
@@ -47,39 +46,17 @@ type allotments struct {
 	needsMet bool
 }
 
-// absentAfter is how long a host may be silent before its share is set aside.
-const absentAfter = 3 * time.Second
-
-// allotment is one host's hold on one window of the ceiling.
-type allotment struct {
-	Count  int           `json:"count"`
-	Period time.Duration `json:"period"`
-	Used   int           `json:"used"`
-	// Held is the most that the host may have used before it reports again.
-	Held int `json:"held"`
-	// Need is what it is asking for beyond Used.
-	Need int `json:"need,omitempty"`
-}
-
 // amounts has a number for each window of the ceiling, by its period.
 type amounts map[time.Duration]int
 
-func newCeiling(options Options, timeout time.Duration, saved allotments) *ceiling {
+func newCeiling(key limit.Key, live config.Live, local limit.Counters, timeout time.Duration, saved allotments) *ceiling {
+	c := &ceiling{key: key, config: live, local: local}
 	saved.settling = absentAfter + 2*reportInterval + 2*timeout
-	return &ceiling{key: options.Ceiling, config: options.Config, local: options.Local, state: saved}
+	c.state.Store(&saved)
+	return c
 }
 
-func (c *ceiling) current() allotments {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.state
-}
-
-func (c *ceiling) set(state allotments) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.state = state
-}
+func (c *ceiling) current() allotments { return *c.state.Load() }
 
 // of is the part of a window that this host may use now.
 func (a allotments) of(window limit.Limit, s situation) limit.Limit {
@@ -131,7 +108,8 @@ func (l hostList) allot(mine allotment, soFar int, settling time.Duration) (coun
 	return max(count, 0), setAside
 }
 
-// lowest lets the smaller ceiling win while a change is on its way round the hosts.
+// lowest is the smallest ceiling of any host that is present. They differ until a
+// change to the configuration has reached them all.
 func (l hostList) lowest(mine allotment) int {
 	count := mine.Count
 	for index, host := range l.hosts {
@@ -172,15 +150,16 @@ func (c *ceiling) propose(list hostList, s situation, needs amounts, mayRaise bo
 		p.counts[window.Period], p.raised = count, p.raised || count > recorded.Held
 		lowered.Allotted[window.Period], lowered.setAside = min(count, soFar), lowered.setAside || setAside
 	}
-	c.set(lowered)
+	c.state.Store(&lowered)
 	return p
 }
 
+// confirm raises the allotments, once the server has recorded the proposal.
 func (c *ceiling) confirm(p proposal) {
 	state := c.current()
 	state.Allotted = p.counts
 	state.needsMet = !slices.ContainsFunc(p.windows, func(a allotment) bool { return p.counts[a.Period] < a.Used+a.Need })
-	c.set(state)
+	c.state.Store(&state)
 }
 
 // needsOf is the room that these steps ask of the ceiling.
@@ -196,7 +175,7 @@ func (c *ceiling) needsOf(steps []*step) amounts {
 	return needs
 }
 
-// firstNeeds spares a host that has just joined from starting with nothing.
+// firstNeeds asks for one recipient in each window of which a host that has just joined has nothing.
 func (c *ceiling) firstNeeds() amounts {
 	needs := amounts{}
 	for period, count := range c.current().Allotted {

@@ -39,7 +39,7 @@ func newSimulation(ceiling limit.Limit, hosts int) *simulation {
 	sim.cfg.Policy.Global = limit.Set{ceiling}
 	for i := range hosts {
 		options := Options{Config: func() *config.Config { return sim.cfg }, Ceiling: ceilingKey, Local: counter.NewMemory()}
-		s := newWorker(options, newLink(nil, config.Redis{Timeout: reportInterval}, nil), savedState{membership: membership{ID: fmt.Sprint(i)}})
+		s := newWorker(options, newLink(nil, config.Redis{Timeout: reportInterval}, nil, nil), savedState{membership: membership{ID: fmt.Sprint(i)}})
 		s.hosts.own = place{i, hosts}
 		s.link.setProblem(nil)
 		sim.hosts = append(sim.hosts, s)
@@ -60,9 +60,9 @@ func (sim *simulation) report(s *worker, need int) {
 	}
 	r := newHostList(slices.Collect(maps.Values(sim.records)), s.server.host, 1)
 	r.now, r.lost = micros(time.Now().UnixMicro()), sim.lost
-	mine, proposed := s.draftRecord(r, amounts{sim.cfg.Policy.Global[0].Period: need}, true)
+	mine, proposed := s.reporter.draftRecord(r, amounts{sim.cfg.Policy.Global[0].Period: need}, true)
 	sim.records[mine.ID] = mine
-	s.confirm(mine, proposed)
+	s.reporter.confirm(mine, proposed)
 	s.link.setProblem(nil)
 }
 

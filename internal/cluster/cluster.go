@@ -1,9 +1,9 @@
 // Package cluster lets several hosts keep one set of limits, backoffs and
 // preferences in Redis or Valkey. Mail never goes there.
 //
-// Each thing that is shared has a type: Counters, Hosts, Backoffs, the ceiling,
-// the turns at a busy counter, the preferences and the erasures. One goroutine,
-// the worker, makes all the calls that decide mail.
+// Each thing that is shared has a type: Counters, Hosts, Peers (backoffs, freezes
+// and pauses), the ceiling, the turns at a busy counter, the preferences and the
+// erasures. One goroutine, the worker, makes all the calls that decide mail.
 //
 // If such a call fails or takes longer than the timeout, the host is disconnected:
 // its callers are answered from the local counters, with this host's share of
@@ -16,15 +16,15 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
-	"strings"
 	"sync"
 
 	"postweir/internal/alert"
 	"postweir/internal/config"
 	"postweir/internal/email"
 	"postweir/internal/limit"
+	"postweir/internal/prefs"
 	"postweir/internal/store"
+	"postweir/internal/wake"
 )
 
 // Options is what a Cluster needs.
@@ -41,16 +41,6 @@ type Options struct {
 	Local  limit.Counters
 	Alerts *alert.Board
 	Log    *slog.Logger
-}
-
-// sharedKey names a counter as the other hosts know it.
-func (o Options) sharedKey(group string) func(limit.Key) limit.Key {
-	return func(key limit.Key) limit.Key {
-		if kind, _, _ := strings.Cut(string(key), "\x00"); slices.Contains(o.PerGroup, kind) {
-			return limit.NewKey("group", group) + key
-		}
-		return key
-	}
 }
 
 // Cluster assembles the shared things, and starts and stops their goroutines.
@@ -77,7 +67,7 @@ func Open(options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}
-	link := newLink(client, cfg.Redis, options.Log)
+	link := newLink(client, cfg.Redis, options.PerGroup, options.Log)
 	w := newWorker(options, link, saved)
 	c := &Cluster{Counters: w.counters, Hosts: w.hosts, link: link, file: file}
 	c.ctx, c.stop = context.WithCancel(context.Background())
@@ -87,6 +77,19 @@ func Open(options Options) (*Cluster, error) {
 	w.reconnect(c.ctx, 2*cfg.Redis.Timeout)
 	c.running.Go(func() { w.run(c.ctx) })
 	return c, nil
+}
+
+// newWorker connects the parts that decide mail.
+func newWorker(o Options, link *link, saved savedState) *worker {
+	server := newServer(link, saved.ID, saved.Stamp, saved.Lost)
+	hosts, turns := newHosts(link, saved.membership), newTurns(link.keys)
+	ceiling := newCeiling(o.Ceiling, o.Config, o.Local, link.settings.Timeout, saved.allotments)
+	counters := &Counters{
+		local: o.Local, link: link, hosts: hosts, ceiling: ceiling, turns: turns,
+		erasures: erasures{link, hosts}, queued: wake.New(), unreported: unreported{},
+	}
+	reporter := &reporter{link: link, server: server, hosts: hosts, ceiling: ceiling, turns: turns, counters: counters, alerts: hostAlerts{board: o.Alerts}}
+	return &worker{link: link, server: server, hosts: hosts, ceiling: ceiling, counters: counters, reporter: reporter, alerts: o.Alerts, reportNow: wake.New()}
 }
 
 func (c *Cluster) state() savedState {
@@ -109,30 +112,30 @@ func (c *Cluster) Close() error {
 func (c *Cluster) Stores() []*store.DB { return []*store.DB{c.file.db} }
 
 // ShareBackoffs starts sharing them, until the cluster is closed.
-func (c *Cluster) ShareBackoffs() *Backoffs {
+func (c *Cluster) ShareBackoffs() *Peers {
 	return c.share("backoffs", "backoff:"+c.link.settings.Group+":states")
 }
 
 // ShareStops does the same for frozen sources and paused campaigns, with the hosts of every group.
-func (c *Cluster) ShareStops() *Backoffs { return c.share("freezes and pauses", "stops") }
+func (c *Cluster) ShareStops() *Peers { return c.share("freezes and pauses", "stops") }
 
-func (c *Cluster) share(what, table string) *Backoffs {
-	b := newBackoffs(c.link, c.Hosts.membership(), table)
-	c.running.Go(func() { c.link.repeat(c.ctx, what, b.published, b.sync) })
-	return b
+func (c *Cluster) share(what, table string) *Peers {
+	p := newPeers(c.link, c.Hosts.membership(), table)
+	c.running.Go(func() { c.link.repeat(c.ctx, what, p.published, p.sync) })
+	return p
 }
 
 // SharePreferences keeps the local copy and the server's alike until ctx ends.
 // At the start, and whenever the server has lost data, each gets all that the
 // other has: that is how preferences move in, move out, and are restored.
 // erase gets each person whom another host was told to forget.
-func (c *Cluster) SharePreferences(ctx context.Context, local Preferences, erase func(email.Address) error) {
-	preferences := &replica{table: newTable(c.link, c.Hosts.membership(), "prefs", 0), local: local}
+func (c *Cluster) SharePreferences(ctx context.Context, local *prefs.Replica, erase func(email.Address) error) {
+	preferences := &preferenceTable{table: newTable(c.link, c.Hosts.membership(), "prefs", 0), local: local}
 	forget := func(prefix limit.Key) error {
-		if err := c.Counters.forgetHere(prefix); err != nil || !aboutPerson(prefix) {
+		if err := c.Counters.forgetHere(prefix); err != nil || !prefix.AboutPerson() {
 			return err
 		}
-		return erase(personOf(prefix))
+		return erase(prefix.Person())
 	}
 	c.link.repeat(ctx, "preferences", local.Outgoing(), func(ctx context.Context) error {
 		// Syncing comes second, so that erase finds the person's preferences gone already.

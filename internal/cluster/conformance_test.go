@@ -167,7 +167,7 @@ func scriptPlayer(t *testing.T, redis *rig.Redis) func() player {
 	client := connect(t, redis)
 	return func() player {
 		must(t, client.FlushAll(t.Context()).Err())
-		s := newServer(client, "test", "host", "local now = tonumber(redis.call('GET', 'clock'))\n")
+		s := &server{client: client, keys: keyNames{prefix: "test"}, host: "host", count: newCountScript("local now = tonumber(redis.call('GET', 'clock'))\n")}
 		run := func(now time.Time, steps ...*step) (outcomes []limit.Outcome) {
 			must(t, client.Set(t.Context(), "clock", now.UnixMicro(), 0).Err())
 			must(t, s.run(t.Context(), steps))

@@ -1,7 +1,7 @@
 -- Runs a list of steps on the counters KEYS[2], KEYS[3]... as one atomic change.
 --
 -- ARGV[3] is the time of the last loss of data that the host knows of, and
--- ARGV[4] the steps, as script.go packs them. For each step the reply has 1 if
+-- ARGV[4] the steps, as server.go packs them. For each step the reply has 1 if
 -- it was granted, and then what is used and the wait of each of its meters.
 
 if lost ~= tonumber(ARGV[3]) then return reply end -- the host must work the steps out again

@@ -95,7 +95,7 @@ func (c *Counters) decide(steps []*step) {
 
 // localLimits is valid for as long as the caller holds mu.
 func (c *Counters) localLimits() localLimits {
-	return localLimits{situationOf(c.link, c.hosts), c.local, c.ceiling.key, c.ceiling.current(), c.turns, c.link}
+	return localLimits{c.hosts.situation(), c.local, c.ceiling.key, c.ceiling.current(), c.turns, c.link}
 }
 
 // decideLocally needs mu.
@@ -147,14 +147,14 @@ func (c *Counters) prepare(steps []*step) {
 	}
 }
 
-// follow brings the local counters in line with the server's answers. It returns
-// the steps that were refused for this host's allotment and nothing else.
-func (c *Counters) follow(steps []*step) (short []*step) {
+// applyAnswers brings the local counters in line with the server's answers. It
+// returns the steps that were refused for this host's allotment and nothing else.
+func (c *Counters) applyAnswers(steps []*step) (short []*step) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	local := c.localLimits()
 	for _, step := range steps {
-		if local.follow(step) {
+		if local.applyAnswer(step) {
 			short = append(short, step)
 		}
 	}

@@ -18,12 +18,9 @@ const erasureLife = 30 * 24 * time.Hour
 // state is on the server: for each host, the set of key prefixes that it has yet
 // to erase. So an address is gone from there as soon as every host has erased it.
 type erasures struct {
-	link      *link
-	hosts     *Hosts
-	sharedKey func(limit.Key) limit.Key
+	link  *link
+	hosts *Hosts
 }
-
-func erasuresKey(host string) string { return "forget:" + host }
 
 func (e erasures) everywhere(ctx context.Context, prefix limit.Key) error {
 	if err := e.link.problem(); err != nil {
@@ -35,7 +32,7 @@ func (e erasures) everywhere(ctx context.Context, prefix limit.Key) error {
 var globSpecials = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
 func (e erasures) onServer(ctx context.Context, prefix limit.Key) error {
-	pattern := globSpecials.Replace(e.link.key(counterKey(e.sharedKey(prefix)))) + "*"
+	pattern := globSpecials.Replace(e.link.keys.counter(prefix)) + "*"
 	keys := e.link.client.Scan(ctx, 0, pattern, 2000).Iterator()
 	for key := range keys.Vals(ctx) {
 		if err := e.link.client.Del(ctx, key).Err(); err != nil {
@@ -50,8 +47,8 @@ func (e erasures) askOthers(ctx context.Context, prefix limit.Key) error {
 	_, err := e.link.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for _, host := range known.Hosts {
 			if host.ID != known.ID {
-				pipe.SAdd(ctx, e.link.key(erasuresKey(host.ID)), string(prefix))
-				pipe.Expire(ctx, e.link.key(erasuresKey(host.ID)), erasureLife)
+				pipe.SAdd(ctx, e.link.keys.erasures(host.ID), string(prefix))
+				pipe.Expire(ctx, e.link.keys.erasures(host.ID), erasureLife)
 			}
 		}
 		return nil
@@ -59,7 +56,7 @@ func (e erasures) askOthers(ctx context.Context, prefix limit.Key) error {
 	return err
 }
 
-func (e erasures) ownKey() string { return e.link.key(erasuresKey(e.hosts.membership().ID)) }
+func (e erasures) ownKey() string { return e.link.keys.erasures(e.hosts.membership().ID) }
 
 // pending returns some of the prefixes that other hosts have asked this one to erase.
 func (e erasures) pending(ctx context.Context) ([]string, error) {

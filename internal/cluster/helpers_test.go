@@ -90,7 +90,7 @@ func startHosts(t *testing.T, more string, urls ...string) (hosts []*host) {
 	}
 	for _, h := range hosts {
 		rig.WaitFor(t, "the hosts to meet", func() bool {
-			s := situationOf(h.cluster.link, h.Hosts)
+			s := h.situation()
 			ceiling := asWindow(h.cfg.Policy.Global[0])
 			return !s.disconnected && len(h.Status().Hosts) == len(hosts) && h.Counters.ceiling.current().of(ceiling, s).Count == s.place.part(ceiling.Count)
 		})
@@ -103,7 +103,7 @@ func (h *host) ceiling() limit.Claim {
 }
 
 func (h *host) alerted(subject string) bool {
-	return slices.ContainsFunc(h.alerts.Active(), func(a alert.Alert) bool { return a.Kind == alert.RedisAway && a.Subject == subject })
+	return slices.ContainsFunc(h.alerts.Active(), func(a alert.Alert) bool { return a.Kind == alert.RedisUnreachable && a.Subject == subject })
 }
 
 func waitAll(t *testing.T, hosts []*host, what string, condition func(*host) bool) {
@@ -113,7 +113,7 @@ func waitAll(t *testing.T, hosts []*host, what string, condition func(*host) boo
 	}
 }
 
-func isAway(h *host) bool { return !h.Status().Connected && h.alerted("") }
+func isDisconnected(h *host) bool { return !h.Status().Connected && h.alerted("") }
 
 func isBack(h *host) bool { return h.Status().Connected && !h.alerted("") }
 

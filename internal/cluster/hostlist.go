@@ -2,12 +2,14 @@ package cluster
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
+
+	"postweir/internal/limit"
 )
+
+// absentAfter is how long a host may be silent before its share is set aside.
+const absentAfter = 3 * time.Second
 
 // record is what a host tells the others, four times a second.
 type record struct {
@@ -20,6 +22,30 @@ type record struct {
 	Seen    micros      `json:"seen"`
 	Ceiling []allotment `json:"ceiling"`
 	Waits   []wait      `json:"waits,omitempty"`
+}
+
+// allotment is one host's part of one window of the ceiling.
+type allotment struct {
+	Count  int           `json:"count"`
+	Period time.Duration `json:"period"`
+	Used   int           `json:"used"`
+	// Held is the most that the host may have used before it reports again.
+	Held int `json:"held"`
+	// Need is what it is asking for beyond Used.
+	Need int `json:"need,omitempty"`
+}
+
+// waitedFor is a counter as claims with one reserve see it. Urgent mail, which
+// leaves no reserve, never gives way to the other hosts' ordinary mail.
+type waitedFor struct {
+	Key     limit.Key     `json:"key"`
+	Reserve limit.Percent `json:"reserve,omitempty"`
+}
+
+// wait says that a host has mail waiting for a counter.
+type wait struct {
+	waitedFor
+	Until micros `json:"until"`
 }
 
 func (r record) present(now micros) bool { return now < r.Seen.add(absentAfter) }
@@ -54,32 +80,4 @@ func (l hostList) at(index int) record {
 		return l.hosts[index]
 	}
 	return record{}
-}
-
-func (s *server) readRecords(ctx context.Context) (hosts []record, version string, err error) {
-	reply, err := s.call(ctx, s.hostList, []string{s.prefix + hostsKey})
-	if err != nil {
-		return nil, "", err
-	}
-	if len(reply)%2 != 1 {
-		return nil, "", errBadReply
-	}
-	for pair := range slices.Chunk(reply[1:], 2) {
-		text, _ := pair[1].(string)
-		var host record
-		if err := json.Unmarshal([]byte(text), &host); err != nil {
-			return nil, "", fmt.Errorf("the field %q of %s cannot be read: %w", pair[0], s.prefix+hostsKey, err)
-		}
-		hosts = append(hosts, host)
-	}
-	version, _ = reply[0].(string)
-	return hosts, version, nil
-}
-
-// writeRecord writes nothing if a version is given and the list has moved on from it.
-func (s *server) writeRecord(ctx context.Context, host record, version string) (written bool, err error) {
-	text, _ := json.Marshal(host) // plain numbers and strings
-	knownLoss := s.lost
-	reply, err := s.call(ctx, s.hostList, []string{s.prefix + hostsKey}, text, version)
-	return len(reply) == 1 && integer(reply[0]) == 1 && s.lost == knownLoss, err
 }

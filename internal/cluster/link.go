@@ -24,10 +24,18 @@ const (
 
 var errStarting = errors.New("the host has yet to join")
 
+// micros is a time on the server's clock, in Unix microseconds.
+type micros int64
+
+func (m micros) add(d time.Duration) micros { return m + micros(d.Microseconds()) }
+
+func (m micros) nanos() int64 { return int64(m) * int64(time.Microsecond) }
+
 // link is the connection to the server: whether it works, and what time it is there.
 type link struct {
 	client   *redis.Client
 	settings config.Redis
+	keys     keyNames
 	log      *slog.Logger
 
 	mu sync.Mutex
@@ -38,9 +46,12 @@ type link struct {
 	serverTime micros
 }
 
-func newLink(client *redis.Client, settings config.Redis, log *slog.Logger) *link {
+func newLink(client *redis.Client, settings config.Redis, perGroup []string, log *slog.Logger) *link {
 	now := time.Now()
-	return &link{client: client, settings: settings, log: log, failure: errStarting, replied: now, serverTime: micros(now.UnixMicro())}
+	return &link{
+		client: client, settings: settings, keys: keyNames{settings.Prefix, settings.Group, perGroup}, log: log,
+		failure: errStarting, replied: now, serverTime: micros(now.UnixMicro()),
+	}
 }
 
 // problem is why the host is disconnected, or nil.
@@ -77,8 +88,6 @@ func (l *link) setClock(ofReply micros) {
 	l.replied, l.serverTime = now, estimate
 }
 
-func (l *link) key(name string) string { return l.settings.Prefix + ":" + name }
-
 // syncTimeout bounds a call that no mail waits for, and so how long a hung server can delay a stop.
 func (l *link) syncTimeout() time.Duration { return max(2*l.settings.Timeout, time.Second) }
 
@@ -86,30 +95,22 @@ func (l *link) syncTimeout() time.Duration { return max(2*l.settings.Timeout, ti
 func (l *link) askForReports(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, l.settings.Timeout)
 	defer cancel()
-	return l.client.Publish(ctx, l.key("news"), "").Err()
+	return l.client.Publish(ctx, l.keys.of("news"), "").Err()
 }
 
 // listen passes on those requests. A host that misses one reports at its usual time.
 func (l *link) listen(ctx context.Context, reportNow wake.Signal) {
-	subscription := l.client.Subscribe(ctx, l.key("news"))
-	defer subscription.Close()
-	for messages := subscription.Channel(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case _, open := <-messages:
-			if !open {
-				return
-			}
-			reportNow.Send()
-		}
+	subscription := l.client.Subscribe(ctx, l.keys.of("news"))
+	context.AfterFunc(ctx, func() { subscription.Close() })
+	for range subscription.Channel() {
+		reportNow.Send()
 	}
 }
 
 // repeat runs a job every reportInterval and at every early signal while the host
 // is connected, until ctx ends. It logs a run of failures once.
 func (l *link) repeat(ctx context.Context, what string, early <-chan struct{}, job func(context.Context) error) {
-	const tolerated = 3 // the alert covers a server that has just gone
+	const tolerated = 3 // if the server has just become unreachable, the alert says so
 	for failures := 0; ctx.Err() == nil; {
 		if l.problem() == nil {
 			err := job(ctx)

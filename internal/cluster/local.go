@@ -6,41 +6,16 @@ import (
 	"postweir/internal/limit"
 )
 
-// situation is what this host knows of the cluster at one moment.
-type situation struct {
-	disconnected bool
-	// now is the server's time, and lost when it last lost data.
-	now, lost micros
-	place     place
-}
-
-func situationOf(link *link, hosts *Hosts) situation {
-	place, lost := hosts.place()
-	return situation{disconnected: link.problem() != nil, now: link.now(), lost: lost, place: place}
-}
-
 // localLimit is a limit on this host's own count. A claim must fit it as well as
 // the site's limit or, while the host is disconnected, in its place.
 type localLimit struct {
-	kind localKind
-	key  limit.Key
+	key limit.Key
 	// limit has no Count if this host may take nothing.
 	limit   limit.Limit
 	reserve limit.Percent
-	// canGrow is set for an allotment that borrowing or waiting can enlarge.
-	canGrow bool
+	// isAllotment is set for this host's part of the ceiling, and canGrow if borrowing or waiting can enlarge that.
+	isAllotment, canGrow bool
 }
-
-type localKind int
-
-const (
-	// byAllotment is this host's part of the ceiling, and always applies.
-	byAllotment localKind = iota
-	// byShare applies while the host is disconnected, and after a loss of data.
-	byShare
-	// byTurn applies while other hosts have mail waiting for the same counter.
-	byTurn
-)
 
 // Shares and allotments change with the list of hosts, so a caller is told to ask
 // again soon. No held mail waits for a person's counter.
@@ -59,6 +34,9 @@ type localLimits struct {
 	link       *link
 }
 
+// of lists the local limits that apply. The allotment of the ceiling always does. Any other
+// limit has a share, which applies while the host is disconnected and after a loss of data.
+// A turn applies while other hosts have mail waiting for the same counter.
 func (l localLimits) of(t *tally) (limits []localLimit) {
 	if t.claim.Key == l.ceilingKey {
 		limits = append(limits, l.allotment(t))
@@ -70,13 +48,13 @@ func (l localLimits) of(t *tally) (limits []localLimit) {
 		if turn.Burst > 0 { // only the rate is divided: a small bucket wastes whatever comes while it is full
 			turn.Burst = max(t.limit.Burst, 2)
 		}
-		limits = append(limits, localLimit{kind: byTurn, key: "turn\x00" + t.claim.Key, limit: turn, reserve: t.claim.Reserve})
+		limits = append(limits, localLimit{key: "turn\x00" + t.claim.Key, limit: turn, reserve: t.claim.Reserve})
 	}
 	return limits
 }
 
 func (l localLimits) allotment(t *tally) localLimit {
-	own := localLimit{kind: byAllotment, key: t.claim.Key, limit: l.allotments.of(asWindow(t.limit), l.situation), canGrow: true}
+	own := localLimit{key: t.claim.Key, limit: l.allotments.of(asWindow(t.limit), l.situation), isAllotment: true, canGrow: true}
 	if l.disconnected || l.allotments.setAside {
 		own.reserve = t.claim.Reserve // the site's count will not reach the reserve, so keep it here
 		own.canGrow = own.limit.Count < max(l.place.part(t.limit.Capacity()), 1)
@@ -85,7 +63,7 @@ func (l localLimits) allotment(t *tally) localLimit {
 }
 
 func (l localLimits) share(t *tally) localLimit {
-	return localLimit{kind: byShare, key: t.claim.Key, limit: l.place.share(t.claim.Key, t.limit), reserve: t.claim.Reserve}
+	return localLimit{key: t.claim.Key, limit: l.place.share(t.claim.Key, t.limit), reserve: t.claim.Reserve}
 }
 
 // claim is the tally's claim on this limit.
@@ -93,17 +71,18 @@ func (own localLimit) claim(t *tally) limit.Claim {
 	return limit.Claim{Key: own.key, Part: &t.part, Limits: limit.Set{own.limit}, N: t.claim.N, Reserve: own.reserve, Debt: t.claim.Debt}
 }
 
+// level tells what a local limit has left, and how long the claim must wait for it.
 func (l localLimits) level(own localLimit, t *tally) limit.Level {
 	level, longest, claim := limit.Level{Limit: t.limit}, maxWait, t.claim
-	if aboutPerson(claim.Key) {
+	if claim.Key.AboutPerson() {
 		longest = maxPersonWait
 	}
 	if own.limit.Count > 0 {
 		level = l.counters.Look(own.claim(t))[0]
 	}
-	// An idle counter admits a message of any size and leaves a debt, or that one
-	// would block all behind it. An allotment does so only once it cannot grow.
-	tooBig := own.canGrow && claim.N > room(own.limit, own.reserve) && claim.N <= room(t.limit, claim.Reserve)
+	// An idle counter admits a message of any size and leaves a debt, since otherwise that
+	// message would block all those behind it. An allotment does so only once it cannot grow.
+	tooBig := own.canGrow && claim.N > own.limit.Room(own.reserve) && claim.N <= t.limit.Room(claim.Reserve)
 	if (own.limit.Count == 0 || tooBig) && claim.N > 0 && !claim.Debt {
 		level.Wait = longest
 	}
@@ -117,7 +96,7 @@ func (l localLimits) level(own localLimit, t *tally) limit.Level {
 func (l localLimits) charges(step *step) (charges []limit.Claim) {
 	for _, t := range step.tallies {
 		limits := l.of(t)
-		if len(limits) == 0 && t.limit.Burst == 0 && aboutPerson(t.claim.Key) {
+		if len(limits) == 0 && t.limit.Burst == 0 && t.claim.Key.AboutPerson() {
 			limits = append(limits, l.share(t))
 		}
 		for _, own := range limits {
@@ -134,7 +113,8 @@ func (l localLimits) charges(step *step) (charges []limit.Claim) {
 	return charges
 }
 
-// refund errs towards an earlier time, which leaves the later charge in place.
+// refund converts the time of the charge from the server's clock to the local one.
+// It errs towards an earlier time, which leaves a later charge in place.
 func (l localLimits) refund(step *step) {
 	localNow := l.counters.Take(nil)[0].At
 	age := time.Duration(l.link.now()-step.at) * time.Microsecond

@@ -23,7 +23,7 @@ func newModel() *model { return &model{map[slot][]time.Time{}, map[slot]time.Tim
 
 // draining lists when each recipient that is counted now will stop counting.
 func (m *model) draining(s slot, l limit.Limit, now time.Time) (times []time.Time) {
-	for at := m.fullAt[s]; at.After(now); at = at.Add(-tokenInterval(l)) {
+	for at := m.fullAt[s]; at.After(now); at = at.Add(-time.Duration(l.TokenInterval())) {
 		times = append(times, at)
 	}
 	for _, at := range m.windows[s] {
@@ -59,7 +59,7 @@ func (m *model) take(claims []limit.Claim, now time.Time) limit.Outcome {
 			if l.Burst == 0 {
 				m.windows[s] = append(m.windows[s], slices.Repeat([]time.Time{now}, c.N)...)
 			} else {
-				m.fullAt[s] = slices.MaxFunc([]time.Time{now, m.fullAt[s]}, time.Time.Compare).Add(time.Duration(c.N) * tokenInterval(l))
+				m.fullAt[s] = slices.MaxFunc([]time.Time{now, m.fullAt[s]}, time.Time.Compare).Add(time.Duration(c.N) * time.Duration(l.TokenInterval()))
 			}
 			o.Levels[place] = m.level(limit.Claim{Key: c.Key, Limits: c.Limits, Debt: true}, now)
 		}
@@ -72,7 +72,7 @@ func (m *model) refund(o limit.Outcome) {
 		for i := 0; o.Granted && i < len(c.Limits); i++ {
 			s, l := slot{c.Key, i}, c.Limits[i]
 			if l.Burst > 0 {
-				m.fullAt[s] = m.fullAt[s].Add(-time.Duration(c.N) * tokenInterval(l))
+				m.fullAt[s] = m.fullAt[s].Add(-time.Duration(c.N) * time.Duration(l.TokenInterval()))
 			} else if first := slices.IndexFunc(m.windows[s], o.At.Equal); first >= 0 {
 				m.windows[s] = slices.Delete(m.windows[s], first, first+c.N)
 			}

@@ -18,7 +18,7 @@ func TestWithoutRedisTheSharesAddUpToTheLimit(t *testing.T) {
 	server := rig.StartRedis(t)
 	hosts := startHosts(t, hourlyCeiling, server.URL(), server.URL(), server.URL())
 	server.Kill()
-	waitAll(t, hosts, "the alert", isAway)
+	waitAll(t, hosts, "the alert", isDisconnected)
 	for want, c := range map[int]limit.Claim{
 		60: hosts[0].ceiling(), 5: capOf("ada", "5/1h"), 2: capOf("bob", "2/1h"), 1: capOf("eve", "1/1h"),
 		10: claim("google", "6/1h burst 10"), 100: claim("relayhost", "1000/24h", "100/1h"),
@@ -87,7 +87,7 @@ func TestAHungServerIsWaitedForOnceAndNothingIsSentTwice(t *testing.T) {
 	must(t, witness.ConfigResetStat(t.Context()).Err())
 
 	// Waiting each time would take far longer than a test may.
-	if got := storm(bucket, h, h, h, h, h, h, h, h); got != 500 || !isAway(h) {
+	if got := storm(bucket, h, h, h, h, h, h, h, h); got != 500 || !isDisconnected(h) {
 		t.Errorf("%d were granted, with %+v", got, h.Status())
 	}
 	takeUpTo(h, window, 3)
@@ -131,6 +131,14 @@ func TestAfterALossOfDataHostsKeepToTheirShares(t *testing.T) {
 			if got := [...]int{spent, storm(person, a, b), takeAll(a, claim("new", "10/1h"))}; got != [...]int{60, 0, 5} {
 				t.Errorf("the ceiling, a spent cap and one host's part of a new limit admitted %v, want 60, 0 and 5", got)
 			}
+			// A cap may stop short if one host gets ahead of the other, but not if they take turns.
+			inTurn, fresh := 0, capOf("bob", "5/1h")
+			for range 5 {
+				inTurn += takeUpTo(a, fresh, 1) + takeUpTo(b, fresh, 1)
+			}
+			if atOnce := storm(capOf("eve", "5/1h"), a, b); inTurn != 5 || atOnce < 3 || atOnce > 5 {
+				t.Errorf("a cap of 5 admitted %d from hosts in turn, and %d from both at once", inTurn, atOnce)
+			}
 			n := 0
 			rig.WaitFor(t, "a short window to be whole again", func() bool {
 				n++
@@ -153,7 +161,7 @@ func TestALossDoesNotFreeAnAbsentHostsShare(t *testing.T) {
 	}
 }
 
-func TestStartingWhileRedisIsAway(t *testing.T) {
+func TestStartingWhileRedisIsUnreachable(t *testing.T) {
 	t.Parallel()
 	server := rig.StartRedis(t)
 	known := startHosts(t, hourlyCeiling, server.URL(), server.URL())[0]
@@ -165,15 +173,15 @@ func TestStartingWhileRedisIsAway(t *testing.T) {
 	if got := [...]int{takeAll(known, known.ceiling()), takeAll(stranger, known.ceiling())}; got != [...]int{26, 8} {
 		t.Errorf("a host that had joined, and one told of 7 hosts, were granted %v, want 26 and 8", got)
 	}
-	waitAll(t, []*host{known, stranger}, "the alert", isAway)
+	waitAll(t, []*host{known, stranger}, "the alert", isDisconnected)
 	server.Start()
 	waitAll(t, []*host{known, stranger}, "the hosts to join", sawLoss)
 }
 
-func TestAHostThatIsAwayGetsItsWholeShareAfterOneWindow(t *testing.T) {
+func TestADisconnectedHostGetsItsWholeShareAfterOneWindow(t *testing.T) {
 	t.Parallel()
 	window := limit.Limit{Count: 60, Period: time.Minute}
-	a := newCeiling(Options{}, 0, allotments{}).current()
+	a := newCeiling(ceilingKey, nil, nil, 0, allotments{}).current()
 	for _, c := range []struct {
 		allotted int
 		after    time.Duration
@@ -211,7 +219,7 @@ func TestAServerThatAnswersJustInTimeIsLeft(t *testing.T) {
 	line := layCable(t, rig.StartRedis(t))
 	hosts := startHosts(t, `redis.timeout = "400ms"`, line.url())
 	line.delay.Store(int64(110 * time.Millisecond))
-	waitAll(t, hosts, "the alert", isAway)
+	waitAll(t, hosts, "the alert", isDisconnected)
 	line.delay.Store(0)
 	waitAll(t, hosts, "the host to rejoin", isBack)
 }

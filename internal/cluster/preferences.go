@@ -7,68 +7,60 @@ import (
 	"postweir/internal/prefs"
 )
 
-// Preferences is the local copy, which answers every question about mail.
-type Preferences interface {
-	Outgoing() <-chan struct{}
-	Unshared(n int) ([]prefs.Entry, error)
-	MarkShared([]prefs.Entry) error
-	Entries(after string, n int) ([]prefs.Entry, error)
-	Merge([]prefs.Entry) error
-}
-
-// replica exchanges the local copy's entries with the server's table.
-type replica struct {
+// preferenceTable exchanges entries between the server's table and the local copy,
+// which answers every question about mail.
+type preferenceTable struct {
 	*table
-	local Preferences
+	local *prefs.Replica
 }
 
-func (r *replica) sync(ctx context.Context) error {
+func (t *preferenceTable) sync(ctx context.Context) error {
 	// New changes are exchanged between the pages of a long copy.
 	for after := ""; ; {
-		if err := r.exchange(ctx); err != nil || r.filled {
+		if err := t.exchange(ctx); err != nil || t.filled {
 			return err
 		}
-		page, err := r.local.Entries(after, pageSize)
+		page, err := t.local.Entries(after, pageSize)
 		if err == nil {
-			err = r.push(ctx, rowsOf(page))
+			err = t.push(ctx, rowsOf(page))
 		}
 		if err != nil {
 			return err
 		}
-		r.filled = len(page) < pageSize
-		if r.filled {
+		t.filled = len(page) < pageSize
+		if t.filled {
 			return nil
 		}
 		after = page[len(page)-1].Key
 	}
 }
 
-func (r *replica) exchange(ctx context.Context) error {
+func (t *preferenceTable) exchange(ctx context.Context) error {
 	for {
-		changes, err := r.local.Unshared(pageSize)
+		changes, err := t.local.Unshared(pageSize)
 		if err != nil {
 			return err
 		}
 		if len(changes) > 0 {
-			if err := r.push(ctx, rowsOf(changes)); err != nil {
+			if err := t.push(ctx, rowsOf(changes)); err != nil {
 				return err
 			}
-			if err := r.local.MarkShared(changes); err != nil {
+			if err := t.local.MarkShared(changes); err != nil {
 				return err
 			}
 		}
-		if err := r.pull(ctx, r.merge); err != nil || len(changes) < pageSize {
+		if err := t.pull(ctx, t.merge); err != nil || len(changes) < pageSize {
 			return err
 		}
 	}
 }
 
-func (r *replica) merge(rows []row) error {
+func (t *preferenceTable) merge(rows []row) error {
 	entries := make([]prefs.Entry, len(rows))
 	for i, row := range rows {
 		entries[i] = prefs.Entry{Key: row.key, Changed: time.UnixMicro(int64(row.changed)), Value: row.value}
 	}
-	return r.local.Merge(entries)
+	return t.local.Merge(entries)
 }
 
 func rowsOf(entries []prefs.Entry) []row {

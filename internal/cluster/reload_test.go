@@ -52,7 +52,7 @@ func TestACountLastsAsLongAsItsNewLimitNeedsIt(t *testing.T) {
 	for name, longer := range map[string][]string{"changed": {"3/30d"}, "added": {"3/30d", "3/1h"}} {
 		takeAll(h, claim(name, "3/1h"))
 		more := takeAll(h, claim(name, longer...))
-		if life := client.TTL(t.Context(), "postweir:"+counterKey(claim(name, "none").Key)).Val(); more != 0 || life < 29*24*time.Hour {
+		if life := client.TTL(t.Context(), "postweir:n:"+string(claim(name, "none").Key)).Val(); more != 0 || life < 29*24*time.Hour {
 			t.Errorf("%s: Redis granted %d more, and keeps the count for %v", name, more, life)
 		}
 		synctest.Test(t, func(t *testing.T) {

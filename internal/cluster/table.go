@@ -2,18 +2,10 @@ package cluster
 
 import (
 	"context"
-	_ "embed"
 	"encoding/binary"
 	"slices"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
-
-//go:embed table.lua
-var tableSource string
-
-var tableScript = redis.NewScript(serverClock + enterSource + tableSource)
 
 // pageSize is how many rows go in one script, so that none holds up decisions.
 const pageSize = 500
@@ -39,9 +31,8 @@ type row struct {
 
 // newTable keeps rows for the given time, or with 0 for ever.
 func newTable(link *link, known membership, name string, keep time.Duration) *table {
-	server := newServer(link.client, link.settings.Prefix, known.ID+":"+name, serverClock)
-	server.lost = known.Lost
-	return &table{server: server, keys: []string{link.key(name), link.key(name + ":order")}, keep: keep, timeout: link.syncTimeout()}
+	server := newServer(link, known.ID+":"+name, 0, known.Lost)
+	return &table{server: server, keys: []string{link.keys.of(name), link.keys.of(name + ":order")}, keep: keep, timeout: link.syncTimeout()}
 }
 
 // call starts the table afresh if the server has lost data.

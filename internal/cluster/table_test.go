@@ -95,7 +95,7 @@ func TestTheLaterChangeWinsAfterAnOutage(t *testing.T) {
 	a.set(t, "eve@example.net", "never")
 	rig.WaitFor(t, "the change", func() bool { return b.muted("eve@example.net") })
 	server.Kill()
-	waitAll(t, hosts, "the alert", isAway)
+	waitAll(t, hosts, "the alert", isDisconnected)
 	if !b.muted("eve@example.net") {
 		t.Error("the last known preference was not kept")
 	}
@@ -136,10 +136,10 @@ func TestForgetReachesAHostThatWasStopped(t *testing.T) {
 func TestBackoffsReachTheGroupOnly(t *testing.T) {
 	t.Parallel()
 	server := rig.StartRedis(t)
-	join := func(group string) *Backoffs {
+	join := func(group string) *Peers {
 		return startHost(t, server.URL(), "redis.group = \""+group+`"`).cluster.ShareBackoffs()
 	}
-	waitFor := func(p *Backoffs, name provider.Name, state string) map[provider.Name]string {
+	waitFor := func(p *Peers, name provider.Name, state string) map[provider.Name]string {
 		heard := map[provider.Name]string{}
 		rig.WaitFor(t, state, func() bool {
 			for len(p.Updates()) > 0 {

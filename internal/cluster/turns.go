@@ -20,7 +20,7 @@ const (
 // nearest the server would win. Each host tells the others which counters its mail
 // is waiting for, and keeps to an equal part of those that others wait for.
 type turns struct {
-	sharedKey func(limit.Key) limit.Key
+	keys keyNames
 
 	mu sync.Mutex
 	// own has the time until which this host's mail waits for a counter.
@@ -29,29 +29,17 @@ type turns struct {
 	others map[limit.Key][]limit.Percent
 }
 
-// waitedFor is a counter as claims with one reserve see it. Urgent mail, which
-// leaves no reserve, never gives way to the other hosts' ordinary mail.
-type waitedFor struct {
-	Key     limit.Key     `json:"key"`
-	Reserve limit.Percent `json:"reserve,omitempty"`
-}
-
-type wait struct {
-	waitedFor
-	Until micros `json:"until"`
-}
-
-func newTurns(sharedKey func(limit.Key) limit.Key) *turns {
-	return &turns{sharedKey: sharedKey, own: map[waitedFor]micros{}}
+func newTurns(keys keyNames) *turns {
+	return &turns{keys: keys, own: map[waitedFor]micros{}}
 }
 
 // noteWait remembers what a refused step must wait longest for.
 func (t *turns) noteWait(step *step, now micros) {
 	longest := slices.MaxFunc(step.tallies, func(a, b *tally) int { return cmp.Compare(a.level.Wait, b.level.Wait) })
-	if aboutPerson(longest.claim.Key) {
+	if longest.claim.Key.AboutPerson() {
 		return
 	}
-	counter := waitedFor{t.sharedKey(longest.claim.Key), longest.claim.Reserve}
+	counter := waitedFor{t.keys.shared(longest.claim.Key), longest.claim.Reserve}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if _, known := t.own[counter]; known || len(t.own) < maxWaits {
@@ -97,7 +85,7 @@ func (t *turns) adopt(list hostList) {
 
 // hostsWaiting counts this host and those that it must leave room for.
 func (t *turns) hostsWaiting(claim limit.Claim) int {
-	key := t.sharedKey(claim.Key)
+	key := t.keys.shared(claim.Key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	hosts := 1

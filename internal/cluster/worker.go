@@ -13,54 +13,24 @@ import (
 
 const (
 	reconnectInterval = 500 * time.Millisecond
-	// maxSlowReports is how many reports in a row may take over half the timeout.
-	// A server that always answers just in time would hold up every message.
-	maxSlowReports = 8
 	// lateChargesPerScript keeps each script short, since it blocks the server.
 	lateChargesPerScript = 500
 )
 
-var (
-	errSlow     = errors.New("it answers too slowly")
-	errNoAnswer = errors.New("it did not answer in time")
-)
+var errNoAnswer = errors.New("it did not answer in time")
 
-// worker is the one goroutine that decides through the server and reports to the
-// other hosts. Nothing else uses its own fields, so it has no lock.
+// worker is the one goroutine that decides through the server, and that notices
+// when it is unreachable. Nothing else uses its server or its reporter, so they have no lock.
 type worker struct {
 	link     *link
+	server   *server
 	hosts    *Hosts
 	ceiling  *ceiling
-	turns    *turns
 	counters *Counters
+	reporter *reporter
 	alerts   *alert.Board
 	// reportNow is signalled when another host wants a report at once.
 	reportNow wake.Signal
-
-	server *server
-	// joined is the server's time at this run's first report.
-	joined      micros
-	lastReport  time.Time
-	slowReports int
-	borrowAfter time.Time
-	watch       hostAlerts
-}
-
-func newWorker(options Options, link *link, saved savedState) *worker {
-	w := &worker{
-		link: link, alerts: options.Alerts, reportNow: wake.New(),
-		hosts:   newHosts(link, saved.membership),
-		ceiling: newCeiling(options, link.settings.Timeout, saved.allotments),
-		turns:   newTurns(options.sharedKey(link.settings.Group)),
-		server:  newServer(link.client, link.settings.Prefix, saved.ID, serverClock),
-		watch:   hostAlerts{board: options.Alerts},
-	}
-	w.server.stamp, w.server.lost, w.server.sharedKey = saved.Stamp, saved.Lost, w.turns.sharedKey
-	w.counters = &Counters{
-		local: options.Local, link: link, hosts: w.hosts, ceiling: w.ceiling, turns: w.turns,
-		erasures: erasures{link, w.hosts, w.turns.sharedKey}, queued: wake.New(), unreported: unreported{},
-	}
-	return w
 }
 
 func (w *worker) run(ctx context.Context) {
@@ -77,9 +47,9 @@ func (w *worker) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-tick.C:
-			err = w.timedReport(ctx)
+			err = w.reporter.timedReport(ctx)
 		case <-w.reportNow:
-			err = w.timedReport(ctx)
+			err = w.reporter.timedReport(ctx)
 		case <-w.counters.queued:
 			err = w.serve(ctx)
 		}
@@ -90,26 +60,11 @@ func (w *worker) run(ctx context.Context) {
 	w.disconnect(ctx, ctx.Err())
 }
 
-func (w *worker) timedReport(ctx context.Context) error {
-	began := time.Now()
-	if err := w.report(ctx, w.link.settings.Timeout, nil); err != nil {
-		return err
-	}
-	w.slowReports++
-	if time.Since(began) < w.link.settings.Timeout/2 {
-		w.slowReports = 0
-	}
-	if w.slowReports >= maxSlowReports {
-		return errSlow
-	}
-	return nil
-}
-
 // serve answers the oldest requests with one script.
 func (w *worker) serve(ctx context.Context) (err error) {
 	batch, steps := w.counters.nextBatch()
-	if time.Since(w.lastReport) > 2*reportInterval { // as after a pause of the whole process
-		err = w.report(ctx, w.link.settings.Timeout, nil)
+	if time.Since(w.reporter.lastReport) > 2*reportInterval { // as after a pause of the whole process
+		err = w.reporter.report(ctx, nil)
 	}
 	if err == nil && len(steps) > 0 {
 		steps, err = w.decide(ctx, steps)
@@ -128,7 +83,7 @@ func (w *worker) serve(ctx context.Context) (err error) {
 func (w *worker) decide(ctx context.Context, steps []*step) (open []*step, err error) {
 	short, err := w.attempt(ctx, steps)
 	if errors.Is(err, errDataLost) {
-		err = w.report(ctx, w.link.settings.Timeout, nil)
+		err = w.reporter.report(ctx, nil)
 		if err == nil {
 			short, err = w.attempt(ctx, steps)
 		}
@@ -136,10 +91,10 @@ func (w *worker) decide(ctx context.Context, steps []*step) (open []*step, err e
 	if err != nil {
 		return steps, err
 	}
-	if len(short) == 0 || time.Now().Before(w.borrowAfter) {
+	if len(short) == 0 || time.Now().Before(w.reporter.borrowAfter) {
 		return nil, nil
 	}
-	err = w.borrow(ctx, w.ceiling.needsOf(short))
+	err = w.reporter.borrow(ctx, w.ceiling.needsOf(short))
 	if err == nil {
 		_, err = w.attempt(ctx, short)
 	}
@@ -155,7 +110,7 @@ func (w *worker) attempt(ctx context.Context, steps []*step) (short []*step, err
 	}
 	w.link.setClock(w.server.now)
 	w.hosts.setStamp(w.server.stamp)
-	return w.counters.follow(steps), nil
+	return w.counters.applyAnswers(steps), nil
 }
 
 func (w *worker) send(ctx context.Context, steps []*step) error {
@@ -174,12 +129,11 @@ func (w *worker) disconnect(ctx context.Context, cause error) {
 	if ctx.Err() != nil {
 		return
 	}
-	place, _ := w.hosts.place()
-	share := fmt.Sprintf("this host keeps to its share of every limit, as one of %d", place.of)
+	share := fmt.Sprintf("this host keeps to its share of every limit, as one of %d", w.hosts.situation().place.of)
 	if len(w.hosts.membership().Hosts) == 0 && w.link.settings.Hosts <= 1 {
 		share = "this host knows of no others, so it allows the whole of every limit: set redis.hosts"
 	}
-	w.alerts.Raise(alert.RedisAway, "", fmt.Sprintf("Redis is away (%v); %s", cause, share))
+	w.alerts.Raise(alert.RedisUnreachable, "", fmt.Sprintf("Redis is unreachable (%v); %s", cause, share))
 }
 
 // reconnect tries once to go back to deciding through the server.
@@ -188,8 +142,7 @@ func (w *worker) reconnect(ctx context.Context, within time.Duration) {
 		w.disconnect(ctx, err)
 		return
 	}
-	w.slowReports = 0
-	w.alerts.Clear(alert.RedisAway, "", "Redis is back, and limits are shared again")
+	w.alerts.Clear(alert.RedisUnreachable, "", "Redis is back, and limits are shared again")
 }
 
 func (w *worker) rejoin(ctx context.Context, within time.Duration) error {
@@ -198,14 +151,8 @@ func (w *worker) rejoin(ctx context.Context, within time.Duration) error {
 	if err := w.link.client.Ping(connecting).Err(); err != nil {
 		return err
 	}
-	// A server that needs more than half the timeout would soon be left again.
-	if err := w.report(ctx, w.link.settings.Timeout/2, nil); err != nil {
+	if err := w.reporter.join(ctx); err != nil {
 		return err
-	}
-	if needs := w.ceiling.firstNeeds(); len(needs) > 0 {
-		if err := w.borrow(ctx, needs); err != nil {
-			return err
-		}
 	}
 	for w.link.problem() != nil {
 		for steps := range slices.Chunk(w.counters.takeUnreported(lateChargesPerScript), lateChargesPerScript) {

@@ -15,13 +15,29 @@ func NewKey(kind string, names ...string) Key {
 	return Key(kind + "\x00" + strings.Join(names, "\x00") + "\x00")
 }
 
+const personPrefix = "to\x00"
+
 // PersonKey names a counter about one person. PersonKey(address) alone is the
 // prefix of them all, which is how they are forgotten.
 func PersonKey(address email.Address, names ...string) Key {
 	if len(names) == 0 {
 		return NewKey("to", string(address))
 	}
-	return NewKey("to\x00"+string(address), names...)
+	return NewKey(personPrefix+string(address), names...)
+}
+
+// Kind is the kind that the key was made with.
+func (k Key) Kind() string {
+	kind, _, _ := strings.Cut(string(k), "\x00")
+	return kind
+}
+
+// AboutPerson reports whether PersonKey made the key.
+func (k Key) AboutPerson() bool { return strings.HasPrefix(string(k), personPrefix) }
+
+// Person is the address in PersonKey(address).
+func (k Key) Person() email.Address {
+	return email.Address(strings.TrimSuffix(strings.TrimPrefix(string(k), personPrefix), "\x00"))
 }
 
 // Claim asks one counter for room for N recipients.

@@ -109,6 +109,12 @@ func MustParse(texts ...string) Set {
 // Capacity is how many recipients an idle limit admits at once.
 func (l Limit) Capacity() int { return cmp.Or(l.Burst, l.Count) }
 
+// Room is the part of the capacity that a claim with this reserve may fill.
+func (l Limit) Room(reserve Percent) int { return l.Capacity() - max(reserve.Of(l.Capacity()), 0) }
+
+// TokenInterval is the nanoseconds in which a bucket gains one token, rounded up.
+func (l Limit) TokenInterval() int64 { return (int64(l.Period) + int64(l.Count) - 1) / int64(l.Count) }
+
 // PerSecond is the limit's sustained rate.
 func (l Limit) PerSecond() float64 { return float64(l.Count) / l.Period.Seconds() }
 

@@ -55,7 +55,7 @@ func (m Meter) Settled(l Limit, now int64) bool {
 	case m[len(m)-1].At > now:
 		return false
 	case l.Burst > 0:
-		return len(m) == 1 && now-m[0].At < l.interval()
+		return len(m) == 1 && now-m[0].At < l.TokenInterval()
 	}
 	return m[0].At+int64(l.Period) > now
 }
@@ -66,11 +66,11 @@ func (m Meter) settleBucket(l Limit, now int64) Meter {
 	}
 	// More than one mark is left from when this limit was a window.
 	mark := Mark{At: m[len(m)-1].At, N: saturate(m.Used())}
-	refilled := (now - mark.At) / l.interval()
+	refilled := (now - mark.At) / l.TokenInterval()
 	if refilled >= int64(mark.N) {
 		return m[:0]
 	}
-	return append(m[:0], Mark{At: mark.At + refilled*l.interval(), N: mark.N - int32(refilled)})
+	return append(m[:0], Mark{At: mark.At + refilled*l.TokenInterval(), N: mark.N - int32(refilled)})
 }
 
 // CopyFor returns what a new limit makes of another limit's charges, settled.
@@ -93,18 +93,10 @@ func (m Meter) CopyFor(l Limit, now int64) Meter {
 // period, or the negated time in which a bucket gains one token.
 func (l Limit) Pace() time.Duration {
 	if l.Burst > 0 {
-		return -time.Duration(l.interval())
+		return -time.Duration(l.TokenInterval())
 	}
 	return l.Period
 }
-
-// interval is the time in which a bucket gains one token, rounded up.
-func (l Limit) interval() int64 {
-	return (int64(l.Period) + int64(l.Count) - 1) / int64(l.Count)
-}
-
-// room is the part of a limit that a claim may fill.
-func (c Claim) room(l Limit) int { return l.Capacity() - c.Reserve.Of(l.Capacity()) }
 
 // Used is the number of recipients that a settled meter counts.
 func (m Meter) Used() int {
@@ -120,12 +112,12 @@ func (m Meter) Used() int {
 func (m Meter) Level(l Limit, c Claim, now int64) Level {
 	used := m.Used()
 	level := Level{Limit: l, Left: l.Capacity() - used}
-	excess := min(used+c.N-c.room(l), used)
+	excess := min(used+c.N-l.Room(c.Reserve), used)
 	if excess <= 0 || c.Debt {
 		return level
 	}
 	if l.Burst > 0 {
-		level.Wait = time.Duration(later(m[0].At, excess, l.interval()) - now)
+		level.Wait = time.Duration(later(m[0].At, excess, l.TokenInterval()) - now)
 		return level
 	}
 	for _, mark := range m {
@@ -145,7 +137,7 @@ func (m Meter) Charge(l Limit, c Claim, now int64) Meter {
 	}
 	last := len(m) - 1
 	slot := max(int64(l.Period)/WindowSlots, 1)
-	switch room := c.room(l); {
+	switch room := l.Room(c.Reserve); {
 	case l.Burst > 0 && last >= 0:
 		m[last].N = saturate(int(m[last].N) + c.N)
 	case l.Burst == 0 && c.N > room:
@@ -183,7 +175,7 @@ func (m Meter) IdleAt(l Limit) int64 {
 	var idle int64
 	for _, mark := range m {
 		if l.Burst > 0 {
-			idle = max(idle, later(mark.At, int(mark.N), l.interval()))
+			idle = max(idle, later(mark.At, int(mark.N), l.TokenInterval()))
 		} else {
 			idle = max(idle, later(mark.At, 1+(int(mark.Owed)+int(mark.N)-1)/int(mark.N), int64(l.Period)))
 		}

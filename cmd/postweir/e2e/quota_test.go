@@ -49,7 +49,7 @@ func TestLoginIsNotFrozenForPassingAHostsShareOfItsQuota(t *testing.T) {
 	}
 	site.Postfix.Dial().As("LOGIN=first").MustSend(spam("app@example.org", 0, 1))
 	redis.Kill()
-	site.Daemon.Log.Wait(t, "Redis is away")
+	site.Daemon.Log.Wait(t, "Redis is unreachable")
 	passShare("ada")
 	wantRefusal("thief", 21, "can never fit")
 	wantRefusal("thief", 1, "is frozen")

@@ -121,7 +121,7 @@ func TestTwoHostsKeepOneCapThroughAnOutage(t *testing.T) {
 	a, b := p.hosts[0], p.hosts[1]
 	p.storm("calm@example.net", func() {})
 	p.storm("kill@example.net", server.Kill)
-	b.Daemon.Log.Wait(t, "alert=redis_away", "Redis is away", "one of 2")
+	b.Daemon.Log.Wait(t, "alert=redis_away", "Redis is unreachable", "one of 2")
 	b.Daemon.Restart()
 	p.storm("away@example.net", func() {})
 	server.Start()

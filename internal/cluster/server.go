@@ -4,8 +4,11 @@ import (
 	"context"
 	_ "embed"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -24,10 +27,22 @@ var (
 	countSource string
 	//go:embed hostlist.lua
 	hostListSource string
+	//go:embed table.lua
+	tableSource string
 )
 
 // serverClock gives the scripts their time. Tests put another in its place.
 const serverClock = "local time = redis.call('TIME')\nlocal now = time[1] * 1000000 + time[2]\n"
+
+var (
+	countScript    = newCountScript(serverClock)
+	hostListScript = redis.NewScript(serverClock + enterSource + hostListSource)
+	tableScript    = redis.NewScript(serverClock + enterSource + tableSource)
+)
+
+func newCountScript(clock string) *redis.Script {
+	return redis.NewScript(clock + enterSource + meterSource + layoutSource + countSource)
+}
 
 var (
 	errBadReply = errors.New("its reply makes no sense")
@@ -36,40 +51,24 @@ var (
 	errDataLost = errors.New("it keeps losing its data")
 )
 
-// micros is a time on the server's clock, in Unix microseconds.
-type micros int64
-
-func (m micros) add(d time.Duration) micros { return m + micros(d.Microseconds()) }
-
-func (m micros) nanos() int64 { return int64(m) * int64(time.Microsecond) }
-
 // server runs the scripts for one host. One goroutine uses it at a time.
 type server struct {
-	client          *redis.Client
-	prefix, host    string
-	count, hostList *redis.Script
-	sharedKey       func(limit.Key) limit.Key
+	client *redis.Client
+	keys   keyNames
+	host   string
+	count  *redis.Script
 
 	// These are from the last reply; enter.lua explains them.
 	now, stamp, lost micros
 }
 
-func newServer(client *redis.Client, prefix, host, clock string) *server {
-	return &server{
-		client: client, prefix: prefix + ":", host: host, sharedKey: func(key limit.Key) limit.Key { return key },
-		count:    redis.NewScript(clock + enterSource + meterSource + layoutSource + countSource),
-		hostList: redis.NewScript(clock + enterSource + hostListSource),
-	}
+func newServer(link *link, host string, stamp, lost micros) *server {
+	return &server{client: link.client, keys: link.keys, host: host, count: countScript, stamp: stamp, lost: lost}
 }
-
-// These follow the prefix.
-const hostsKey = "hosts"
-
-func counterKey(shared limit.Key) string { return "n:" + string(shared) }
 
 // call runs a script that begins with enter.lua, and returns the rest of its reply.
 func (s *server) call(ctx context.Context, script *redis.Script, keys []string, args ...any) ([]any, error) {
-	keys = append([]string{s.prefix + "site"}, keys...)
+	keys = append([]string{s.keys.of("site")}, keys...)
 	reply, err := script.Run(ctx, s.client, keys, append([]any{s.host, int64(s.stamp)}, args...)...).Slice()
 	if err != nil {
 		return nil, err
@@ -84,6 +83,35 @@ func (s *server) call(ctx context.Context, script *redis.Script, keys []string, 
 func integer(item any) int64 {
 	n, _ := item.(int64)
 	return n
+}
+
+// readRecords returns the list of hosts, and its version for writeRecord.
+func (s *server) readRecords(ctx context.Context) (hosts []record, version string, err error) {
+	reply, err := s.call(ctx, hostListScript, []string{s.keys.hosts()})
+	if err != nil {
+		return nil, "", err
+	}
+	if len(reply)%2 != 1 {
+		return nil, "", errBadReply
+	}
+	for pair := range slices.Chunk(reply[1:], 2) {
+		text, _ := pair[1].(string)
+		var host record
+		if err := json.Unmarshal([]byte(text), &host); err != nil {
+			return nil, "", fmt.Errorf("the field %q of %s cannot be read: %w", pair[0], s.keys.hosts(), err)
+		}
+		hosts = append(hosts, host)
+	}
+	version, _ = reply[0].(string)
+	return hosts, version, nil
+}
+
+// writeRecord writes nothing if a version is given and the list has moved on from it.
+func (s *server) writeRecord(ctx context.Context, host record, version string) (written bool, err error) {
+	text, _ := json.Marshal(host) // plain numbers and strings
+	knownLoss := s.lost
+	reply, err := s.call(ctx, hostListScript, []string{s.keys.hosts()}, text, version)
+	return len(reply) == 1 && integer(reply[0]) == 1 && s.lost == knownLoss, err
 }
 
 // run sends the steps as one script and fills in their results.
@@ -126,18 +154,18 @@ func (s *server) pack(steps []*step) (keys []string, program []byte, results int
 		for _, t := range step.tallies {
 			claim, l := t.claim, t.limit
 			if places[claim.Key] == 0 {
-				keys = append(keys, s.prefix+counterKey(s.sharedKey(claim.Key)))
+				keys = append(keys, s.keys.counter(claim.Key))
 				places[claim.Key] = len(keys) + 1 // Lua counts from 1, and the site's hash comes first
 			}
 			following := len(t.part.List) - 1 - t.part.Index
 			var interval, debt int64
 			if l.Burst > 0 {
-				interval = int64(tokenInterval(l))
+				interval = l.TokenInterval()
 			}
 			if claim.Debt {
 				debt = 1
 			}
-			put(int64(places[claim.Key]), int64(following), int64(claim.N), int64(room(l, claim.Reserve)), int64(t.allowed),
+			put(int64(places[claim.Key]), int64(following), int64(claim.N), int64(l.Room(claim.Reserve)), int64(t.allowed),
 				int64(l.Count), (l.Period + time.Microsecond - 1).Microseconds(), int64(l.Burst), interval, debt)
 		}
 	}

@@ -6,7 +6,8 @@ import (
 	"postweir/internal/limit"
 )
 
-// These join the local limits to a decision on the server.
+// While the host is connected, the server decides. The methods here apply the
+// local limits as well: prepare runs before the script, and applyAnswer after it.
 
 // prepare tells the script how much the local limits let through, so that it can
 // refuse a group as a whole and nothing has to be undone.
@@ -20,16 +21,16 @@ func (l localLimits) prepare(step *step) {
 			level := l.level(own, t)
 			allowed := 0
 			if level.Wait == 0 {
-				allowed = max(t.claim.N, level.Left-own.limit.Capacity()+room(own.limit, own.reserve))
+				allowed = max(t.claim.N, level.Left-own.limit.Capacity()+own.limit.Room(own.reserve))
 			}
 			t.allowed = min(t.allowed, allowed)
 		}
 	}
 }
 
-// follow brings the local counters in line with the server's answer. It reports
-// whether the step was refused for this host's allotment and nothing else.
-func (l localLimits) follow(step *step) (short bool) {
+// applyAnswer brings the local counters in line with the server's answer. It
+// reports whether the step was refused for this host's allotment and nothing else.
+func (l localLimits) applyAnswer(step *step) (short bool) {
 	switch {
 	case step.verb == refund:
 		l.refund(step)
@@ -64,19 +65,20 @@ func (l localLimits) fillShare(t *tally) {
 	}
 }
 
-// addWaits adds the local limits' waits to a step that was not granted.
+// addWaits adds the local limits' waits to a step that was not granted. It reports
+// whether the step was refused for this host's allotment and nothing else.
 func (l localLimits) addWaits(step *step) (short bool) {
 	blocked, lastLimited := false, 0
 	for i, t := range step.tallies {
 		blocked = blocked || t.level.Wait > 0
 		for _, own := range l.of(t) {
-			if own.kind == byAllotment && step.verb == look && !l.allotments.setAside {
+			if own.isAllotment && step.verb == look && !l.allotments.setAside {
 				continue // a Take would borrow
 			}
 			wait := l.level(own, t).Wait
 			t.level.Wait, lastLimited = max(t.level.Wait, wait), i
-			short = short || wait > 0 && own.kind == byAllotment
-			blocked = blocked || wait > 0 && own.kind != byAllotment
+			short = short || wait > 0 && own.isAllotment
+			blocked = blocked || wait > 0 && !own.isAllotment
 		}
 	}
 	if step.verb == take && !blocked && !short { // the local limit has made room since
