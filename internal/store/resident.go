@@ -2,7 +2,6 @@ package store
 
 import (
 	"syscall"
-	"time"
 
 	"go.etcd.io/bbolt"
 )
@@ -13,11 +12,4 @@ import (
 func Unmap(tx *bbolt.Tx) {
 	// The map neither moves nor grows before a commit. A failure only leaves the pages in.
 	_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), syscall.MADV_DONTNEED)
-}
-
-func (db *DB) unmapIfDue(tx *bbolt.Tx) {
-	if time.Since(db.unmapped) > 250*time.Millisecond {
-		Unmap(tx)
-		db.unmapped = time.Now()
-	}
 }

@@ -7,14 +7,28 @@ import (
 	"sync"
 	"time"
 
-	"postweir/internal/wake"
-
 	"go.etcd.io/bbolt"
+
+	"postweir/internal/wake"
 )
 
 // BatchSize is how many keys bulk work should handle in one transaction, which
 // is as long as other writers have to wait.
 const BatchSize = 5_000
+
+// ReadThrough visits every page of a bucket, to find damage that opening does not.
+func (db *DB) ReadThrough(bucket []byte) error {
+	return db.Read(func(tx *bbolt.Tx) error {
+		visited := 0
+		return tx.Bucket(bucket).ForEach(func(_, _ []byte) error {
+			visited++
+			if visited%(10*BatchSize) == 0 {
+				Unmap(tx)
+			}
+			return nil
+		})
+	})
+}
 
 // Sweep deletes the keys of a bucket that are expired, a batch at a time, until
 // it is through or ctx ends.
