@@ -12,8 +12,6 @@ const (
 	ops = "ops@example.net"
 	// errorCopies of one error are sent, and one other error in the middle of them.
 	errorCopies = 100
-	// siteSettings is all that the demo configures.
-	siteSettings = "presets = ['django']\n"
 )
 
 // errorStorm shows that a new error gets through a storm, and that the storm makes a short digest.
@@ -51,17 +49,4 @@ func (d *demo) errorStorm(s site) {
 	d.Logf("The other %d, of %d KB, make one digest of %d KB:", repeats, repeats*len(reports[0].Bytes())/1000, len(rest[0].Data)/1000)
 	report, differences, _ := strings.Cut(rest[0].Text(), "What differs")
 	d.quote(fmt.Sprintf("%s\n[the rest of that one report]\n\nWhat differs%s\n[and so on]", firstLines(report, 10), firstLines(differences, 3)))
-}
-
-// firstLines cuts a text after n lines, and each line to fit a terminal.
-func firstLines(text string, n int) string {
-	const width = 110
-	lines := strings.Split(text, "\n")
-	lines = lines[:min(len(lines), n)]
-	for i, line := range lines {
-		if runes := []rune(line); len(runes) > width {
-			lines[i] = string(runes[:width]) + "…"
-		}
-	}
-	return strings.Join(lines, "\n")
 }

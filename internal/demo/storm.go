@@ -13,48 +13,11 @@ const (
 	alert    = "Security alert: new sign-in to your account"
 
 	comments = 40
-	// lowCap is the daemon's default for low-priority mail, which the demo does not set.
-	lowCap = 5
-	// Bob is on every tenth comment, so he stays under it.
+	// Bob is on every tenth comment, so he stays under the cap.
 	bobEvery = 10
 	// digestLines is how much of the digest is shown.
 	digestLines = 14
 )
-
-// site is postweir beside a Postfix, real or played.
-type site struct {
-	smtp     string
-	daemon   *rig.Daemon
-	receiver *rig.Receiver
-	// settle returns when all accepted mail is delivered and logged.
-	settle func()
-	audit  []string
-}
-
-func (d *demo) start(noPostfix, settings string) site {
-	settings = siteSettings + settings
-	if noPostfix != "" {
-		d.step("Starting postweir, but no Postfix: %s", noPostfix)
-		d.Logf("The daemon is the real one. The demo plays Postfix's side of the milter and policy\n" +
-			"sockets, takes the digest back by SMTP, and writes the log that the audit reads.")
-		return startStandIn(d, settings)
-	}
-	d.step("Starting postweir, a throwaway Postfix and a receiver, all on 127.0.0.1")
-	s := rig.StartSite(d, rig.SiteOptions{Config: settings, FailOpen: true, Postfix: rig.PostfixOptions{Routes: d.routes}})
-	settle := func() {
-		s.Postfix.WaitEmpty()
-		rig.WaitFor(d, "Postfix's log", func() bool { return len(s.Postfix.Log.Lines("status=sent")) >= deliveries(s.Receiver) })
-	}
-	audit := []string{"audit", "--postfix-config", s.Postfix.ConfigDir, string(s.Postfix.Log)}
-	return site{s.Postfix.Addr, s.Daemon, s.Receiver, settle, audit}
-}
-
-func deliveries(r *rig.Receiver) (n int) {
-	for _, mail := range r.All() {
-		n += len(mail.To)
-	}
-	return n
-}
 
 func commentText(n int) string { return fmt.Sprintf("This is comment %d of %d.", n, comments) }
 
@@ -134,10 +97,4 @@ func (d *demo) digest(arrived []rig.Mail) {
 		}
 	}
 	d.Logf("    [and so on: it holds comments %d to %d, each once]", lowCap+1, comments)
-}
-
-func (d *demo) quote(text string) {
-	for line := range strings.Lines(strings.TrimSpace(text)) {
-		d.Logf("%s", strings.TrimRight("    "+line, " \n"))
-	}
 }

@@ -17,15 +17,16 @@ type subjects struct {
 }
 
 func (s *subjects) add(subject string) {
+	const mostSubjects = 500
 	s.seen++
-	if len(s.sample) < maxSubjects {
+	if len(s.sample) < mostSubjects {
 		s.sample = append(s.sample, normalSubject(subject))
 		return
 	}
 	if s.random == nil {
 		s.random = rand.New(rand.NewPCG(1, 1)) // the same history gives the same answer
 	}
-	if i := s.random.IntN(s.seen); i < maxSubjects {
+	if i := s.random.IntN(s.seen); i < mostSubjects {
 		s.sample[i] = normalSubject(subject)
 	}
 }

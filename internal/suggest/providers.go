@@ -1,6 +1,7 @@
 package suggest
 
 import (
+	"slices"
 	"time"
 
 	"postweir/internal/config"
@@ -24,7 +25,7 @@ type Provider struct {
 
 const (
 	maxProviders = 5000
-	// longRefusal shows a limit for a longer time than a minute.
+	// A provider that refuses for this long has an hourly limit as well.
 	longRefusal = 10 * time.Minute
 )
 
@@ -59,6 +60,18 @@ type acceptance struct {
 	beforeRefusal []int
 }
 
+// rate is a tenth under what the provider usually accepted before it refused.
+func (a *acceptance) rate() limit.Set {
+	under := func(n int) int { return max(1, n*9/10) }
+	slices.Sort(a.beforeRefusal)
+	median := a.beforeRefusal[(len(a.beforeRefusal)-1)/2]
+	rate := limit.Set{{Count: under(median), Period: time.Minute}}
+	if a.refusedLong {
+		rate = append(rate, limit.Limit{Count: under(a.busiestHour), Period: time.Hour})
+	}
+	return rate
+}
+
 type providerRates map[provider.Name]*acceptance
 
 func (r providerRates) add(m *event.Mail) {
@@ -90,20 +103,17 @@ func (r providerRates) add(m *event.Mail) {
 // result lists the providers that need a rate, and the busiest of the others.
 func (r providerRates) result(cfg *config.Config) (providers []Provider) {
 	const mostWithoutRate = 5
-	under := func(n int) int { return max(1, n*9/10) }
 	withoutRate := 0
 	for _, name := range mostFirst(r, func(a *acceptance) int { return a.Accepted }) {
 		a := r[name]
 		_, a.Listed = cfg.Providers.Get(name)
-		if len(a.beforeRefusal) > 0 && maillog.Serious(a.TooFast, a.Accepted+a.TooFast) {
-			a.Rate = limit.Set{{Count: under(median(a.beforeRefusal)), Period: time.Minute}}
-			if a.refusedLong {
-				a.Rate = append(a.Rate, limit.Limit{Count: under(a.busiestHour), Period: time.Hour})
-			}
-		} else if a.Accepted == 0 || withoutRate == mostWithoutRate {
-			continue
-		} else {
+		switch {
+		case len(a.beforeRefusal) > 0 && maillog.Serious(a.TooFast, a.Accepted+a.TooFast):
+			a.Rate = a.rate()
+		case a.Accepted > 0 && withoutRate < mostWithoutRate:
 			withoutRate++
+		default:
+			continue
 		}
 		providers = append(providers, a.Provider)
 	}

@@ -5,10 +5,7 @@
 package suggest
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"postweir/internal/config"
@@ -63,40 +60,3 @@ func Make(ctx context.Context, past history.Store, cfg *config.Config, since tim
 	s.Ceiling, s.Quotas, s.Unusual = volume.result()
 	return s, err
 }
-
-// isArrival is true for one event of each recipient that was accepted. Refused mail comes again.
-func isArrival(m *event.Mail) bool {
-	switch m.Action {
-	case event.Passed, event.Held, event.Diverted, event.Muted:
-		return m.Source != ""
-	case event.Refused:
-		return m.Observed
-	}
-	return false
-}
-
-// rounded keeps two digits, and rounds up.
-func rounded(n int) int {
-	unit := 1
-	for n/unit >= 100 {
-		unit *= 10
-	}
-	return (n + unit - 1) / unit * unit
-}
-
-// median is the lower one of an even number of values.
-func median(values []int) int {
-	if len(values) == 0 {
-		return 0
-	}
-	return slices.Sorted(slices.Values(values))[(len(values)-1)/2]
-}
-
-// mostFirst lists the keys by falling weight, and then by name.
-func mostFirst[Key ~string, Value any](all map[Key]Value, weight func(Value) int) []Key {
-	return slices.SortedFunc(maps.Keys(all), func(a, b Key) int {
-		return cmp.Or(cmp.Compare(weight(all[b]), weight(all[a])), cmp.Compare(a, b))
-	})
-}
-
-func itself(n int) int { return n }

@@ -62,7 +62,7 @@ func (h hours) busiest(days map[int64]bool) (ordinary int, unusual hours) {
 	for day := range days {
 		peaks = append(peaks, peakOf[day])
 	}
-	// With two days, the upper median keeps the part of a day from setting the measure.
+	// The upper median is taken because, with only two days, the quieter may be just part of a day.
 	usual := slices.Sorted(slices.Values(peaks))[len(peaks)/2]
 	unusual = hours{}
 	for hour, n := range h {
@@ -184,4 +184,13 @@ func clientQuotas(busiest map[string]int) (quotas []Quota) {
 		quotas = append(quotas, quotaFor(config.PerClient, client, busiest[client]))
 	}
 	return quotas
+}
+
+// rounded keeps two digits, and rounds up.
+func rounded(n int) int {
+	unit := 1
+	for n/unit >= 100 {
+		unit *= 10
+	}
+	return (n + unit - 1) / unit * unit
 }
