@@ -122,10 +122,9 @@ func merge(table, changes map[string]any) {
 // Start returns when the daemon says that it is ready.
 func (d *Daemon) Start() {
 	d.t.Helper()
-	const ready = "postweir is ready"
-	before := len(d.Log.Lines(ready))
+	ready := d.Log.expect("postweir is ready")
 	d.Process = startProcess(d.t, d.Command("serve"), d.Log)
-	d.waitReady(func() bool { return len(d.Log.Lines(ready)) > before })
+	d.waitReady(ready)
 }
 
 // Restart stops the daemon with SIGTERM, if it runs, and starts it.

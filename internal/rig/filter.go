@@ -20,23 +20,19 @@ const (
 	Amavis
 	// PlainFilter passes no XFORWARD. Only its reply, "queued as ID", links the two queue ids.
 	PlainFilter
-	// SilentFilter does not tell the new queue id either.
-	SilentFilter
 )
 
-// addFilter sends all mail through a filter, with the lines of amavis's README.postfix.
-func (p *Postfix) addFilter(filter Filter) {
-	p.t.Helper()
-	p.ReturnAddr = FreeAddress(p.t)
-	p.FilterAddr = StartFilter(p.t, filter, p.ReturnAddr)
-	p.Set("content_filter = filter:" + NextHop(p.FilterAddr))
-	p.AddMaster("filter unix - - n - 2 smtp",
+// filterServices has the lines for master.cf from amavis's README.postfix.
+func filterServices(returnAddr string) []string {
+	return []string{
+		"filter unix - - n - 2 smtp",
 		"  -o smtp_send_xforward_command=yes",
-		p.ReturnAddr+" inet n - n - - smtpd",
+		returnAddr + " inet n - n - - smtpd",
 		"  -o content_filter=",
 		"  -o smtpd_recipient_restrictions=permit_mynetworks,reject",
 		"  -o smtpd_authorized_xforward_hosts=127.0.0.0/8",
-		"  -o receive_override_options=no_header_body_checks,no_unknown_recipient_checks,no_milters")
+		"  -o receive_override_options=no_header_body_checks,no_unknown_recipient_checks,no_milters",
+	}
 }
 
 // StartFilter starts a filter that hands mail back to an address, and returns its own.
@@ -53,11 +49,8 @@ func StartFilter(t T, filter Filter, returnAddr string) (address string) {
 		client := Dial(t, returnAddr)
 		defer client.Close()
 		reply := client.Send(Message{From: cmp.Or(a.From, "<>"), To: a.Accepted, Raw: a.Data})
-		switch {
-		case !reply.OK() || len(reply.Refused) > 0:
+		if !reply.OK() || len(reply.Refused) > 0 {
 			return "451 4.3.0 the mail was not taken back: " + reply.String()
-		case filter == SilentFilter:
-			return "250 2.0.0 Ok"
 		}
 		return reply.String()
 	})

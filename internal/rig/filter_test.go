@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +12,7 @@ func TestFiltersHandMailBack(t *testing.T) {
 	for name, c := range map[string]struct {
 		filter            Filter
 		xforward, tellsID bool
-	}{"amavis": {Amavis, true, true}, "plain": {PlainFilter, false, true}, "silent": {SilentFilter, false, false}} {
+	}{"amavis": {Amavis, true, true}, "plain": {PlainFilter, false, true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			receiver := StartReceiver(t)
@@ -33,7 +34,8 @@ func TestFiltersHandMailBack(t *testing.T) {
 func TestReceiverRefusesByClientAndBySenderDomain(t *testing.T) {
 	t.Parallel()
 	receiver := StartReceiver(t)
-	receiver.Script(FirstRefusal(RefuseClient("127.0.0.2", "450 4.7.1 not this address"), RefuseSenderDomain("bad.test", "450 4.7.1 not this domain")))
+	byClient, byDomain := RefuseClient("127.0.0.2", "450 4.7.1 not this address"), RefuseSenderDomain("bad.test", "450 4.7.1 not this domain")
+	receiver.Script(func(a Attempt) string { return cmp.Or(byClient(a), byDomain(a)) })
 	p := StartPostfix(t, PostfixOptions{
 		Receiver: receiver, Direct: true,
 		Main:   []string{"sender_dependent_default_transport_maps = inline:{@news.test=bulk:" + receiver.NextHop() + "}"},

@@ -13,11 +13,10 @@ import (
 
 // Mail is a message that a Receiver accepted. To read any other, set only Data.
 type Mail struct {
-	From       string
-	To         []string
-	Data       []byte
-	At         time.Time
-	Connection int
+	From string
+	To   []string
+	Data []byte
+	At   time.Time
 	// Client is the sender's IP address.
 	Client string
 }

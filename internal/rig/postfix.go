@@ -39,8 +39,6 @@ type Postfix struct {
 	Addr string
 	// SubmissionAddr requires STARTTLS and a login. It is set along with Logins.
 	SubmissionAddr string
-	// FilterAddr is where the content filter listens, and ReturnAddr where it hands mail back.
-	FilterAddr, ReturnAddr string
 	// CertFile holds the self-signed certificate of the submission service.
 	CertFile            string
 	ConfigDir, QueueDir string
@@ -120,10 +118,14 @@ func NewPostfix(t T, o PostfixOptions) *Postfix {
 	}
 	p.Set(append(p.routing(o), o.Main...)...)
 	if o.Logins != nil {
-		p.addSubmission(o.Logins)
+		certFile, keyFile := Certificate(t)
+		p.SubmissionAddr, p.CertFile = FreeAddress(t), certFile
+		p.AddMaster(submissionService(t, p.SubmissionAddr, certFile, keyFile, o.Logins)...)
 	}
 	if o.Filter != NoFilter {
-		p.addFilter(o.Filter)
+		returnAddr := FreeAddress(t)
+		p.Set("content_filter = filter:" + NextHop(StartFilter(t, o.Filter, returnAddr)))
+		p.AddMaster(filterServices(returnAddr)...)
 	}
 	p.AddMaster(o.Master...)
 	return p
@@ -204,10 +206,9 @@ func (p *Postfix) Start() {
 	p.settle()
 	p.Run("postsuper") // as `postfix start` does, to repair the queue after a stop
 	daemons := strings.TrimSpace(p.Run("postconf", "-h", "daemon_directory"))
-	const started = "daemon started"
-	before := len(p.Log.Lines(started))
+	started := p.Log.expect("daemon started")
 	p.master = startProcess(p.t, exec.Command(daemons+"/master", "-c", p.ConfigDir), p.Log)
-	p.master.waitReady(func() bool { return len(p.Log.Lines(started)) > before })
+	p.master.waitReady(started)
 }
 
 // Stop is `postfix stop`. The queue stays.
@@ -231,10 +232,9 @@ func (p *Postfix) Restart() {
 func (p *Postfix) Reload() {
 	p.t.Helper()
 	p.settle()
-	const reloaded = "reload -- version"
-	before := len(p.Log.Lines(reloaded))
+	reloaded := p.Log.expect("reload -- version")
 	p.master.Signal(syscall.SIGHUP)
-	p.master.waitReady(func() bool { return len(p.Log.Lines(reloaded)) > before })
+	p.master.waitReady(reloaded)
 }
 
 // Run runs postqueue, postsuper, postconf, postmap or postcat on this instance.
@@ -245,6 +245,15 @@ func (p *Postfix) Run(program string, args ...string) string {
 
 // Dial connects to smtpd.
 func (p *Postfix) Dial() *Client { return Dial(p.t, p.Addr) }
+
+// Submit connects to the submission service, starts TLS and logs in.
+func (p *Postfix) Submit(login, password string) *Client {
+	p.t.Helper()
+	client := Dial(p.t, p.SubmissionAddr)
+	client.must(client.StartTLS(p.CertFile))
+	client.must(client.Login(login, password))
+	return client
+}
 
 // Send sends messages on one connection and returns their queue ids. Every
 // recipient must be accepted.

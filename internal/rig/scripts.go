@@ -21,15 +21,3 @@ func refuseIf(reply string, applies func(Attempt) bool) func(Attempt) string {
 		return ""
 	}
 }
-
-// FirstRefusal asks scripts in turn, until one refuses.
-func FirstRefusal(scripts ...func(Attempt) string) func(Attempt) string {
-	return func(a Attempt) string {
-		for _, script := range scripts {
-			if reply := script(a); reply != "" {
-				return reply
-			}
-		}
-		return ""
-	}
-}

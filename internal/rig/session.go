@@ -6,14 +6,13 @@ import (
 	"net"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/emersion/go-smtp"
 )
 
 type sessionListener struct {
 	net.Listener
-	r *Receiver
+	inbox *inbox
 }
 
 func (l sessionListener) Accept() (net.Conn, error) {
@@ -21,21 +20,15 @@ func (l sessionListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := l.r
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.connections++
-	s := &session{Conn: conn, r: r, state: Attempt{Connection: r.connections, Client: conn.RemoteAddr().(*net.TCPAddr).IP.String()}}
-	r.open[s] = true
-	r.peak = max(r.peak, len(r.open))
-	return s, nil
+	l.inbox.opened(conn)
+	return &session{Conn: conn, inbox: l.inbox, state: Attempt{Client: conn.RemoteAddr().(*net.TCPAddr).IP.String()}}, nil
 }
 
 // session is both the connection and its smtp.Session, because go-smtp has no
 // hook for the greeting and none for the end of a connection that never said EHLO.
 type session struct {
 	net.Conn
-	r       *Receiver
+	inbox   *inbox
 	state   Attempt
 	greeted bool
 	// hangUp closes the connection after the next reply, as a 421 must.
@@ -53,38 +46,20 @@ func (s *session) Write(reply []byte) (int, error) {
 		defer s.Close()
 	}
 	if s.hangUp || strings.HasPrefix(string(reply), "221 ") {
-		s.leave() // before the client can read this and connect again
+		s.inbox.closed(s.Conn) // before the client can read this and connect again
 	}
 	return s.Conn.Write(reply)
 }
 
 func (s *session) Close() error {
-	s.leave()
+	s.inbox.closed(s.Conn)
 	return s.Conn.Close()
 }
 
-func (s *session) leave() {
-	s.r.mu.Lock()
-	defer s.r.mu.Unlock()
-	delete(s.r.open, s)
-}
-
 func (s *session) ask(stage Stage, to string, data []byte) string {
-	r, a := s.r, s.state
-	r.mu.Lock()
-	a.Stage, a.To, a.Data, a.At, a.Open = stage, to, data, time.Now(), len(r.open)
-	script := r.script
-	r.mu.Unlock()
-	if script != nil {
-		a.Reply = script(a)
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.attempts = append(r.attempts, a)
-	if stage == AtData && a.Reply == "" {
-		r.mail = append(r.mail, Mail{From: a.From, To: a.Accepted, Data: data, At: time.Now(), Connection: a.Connection, Client: a.Client})
-	}
-	return a.Reply
+	a := s.state
+	a.Stage, a.To, a.Data = stage, to, data
+	return s.inbox.ask(a)
 }
 
 func (s *session) answer(stage Stage, to string, data []byte) error {
