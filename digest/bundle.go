@@ -16,9 +16,14 @@ import (
 
 // bundle is one message for Postfix, and the spooled items that are in it.
 type bundle struct {
+	opts    *Options
+	spool   *spool.Spool
+	cfg     config.Digest
+	maxSize int64
+	date    time.Time
+
 	entries []entry
 	message reinject.Message
-	date    time.Time
 	// letter is nil for an item that goes as the original.
 	letter *compose.Letter
 }
@@ -30,50 +35,45 @@ func (b *bundle) String() string {
 	return fmt.Sprintf("one of %d in digest %s", len(b.entries), b.message.ID)
 }
 
-func (it *item) expiredBy(now time.Time) bool {
-	expires := it.Recipient.Labels.Expires
-	return !expires.IsZero() && !expires.After(now)
-}
-
 // goesAsOriginal is true of a single item that has not expired. One that a newer message has
 // overtaken needs a digest to say so, if there is room: attaching it may add a third to its size.
-func (b *bundle) goesAsOriginal(maxSize int64) bool {
+func (b *bundle) goesAsOriginal() bool {
 	e := &b.entries[0]
-	return len(b.entries) == 1 && !e.expiredBy(b.date) && (e.Later.Time.IsZero() || e.Size > maxSize/2)
+	return len(b.entries) == 1 && !e.expiredBy(b.date) && (e.Later.Time.IsZero() || e.Size > b.maxSize/2)
 }
 
-// bundle makes one message of as many of the items as fit, oldest first. After
+// newBundle makes one message of as many of the items as fit, oldest first. After
 // an error, the bundle's entries are the items at fault.
-func (m *Mailer) bundle(ready []entry, postfixLimit int64) (b bundle, err error) {
-	cfg := m.opts.Config().Digest
-	maxSize := int64(cfg.MaxSize)
+func newBundle(s *storage, ready []entry, postfixLimit int64) (b *bundle, err error) {
+	cfg := s.opts.Config().Digest
+	b = &bundle{opts: s.opts, spool: s.spool, cfg: cfg, maxSize: int64(cfg.MaxSize), date: wallClock()}
 	if postfixLimit > 0 {
-		maxSize = min(maxSize, postfixLimit)
+		b.maxSize = min(b.maxSize, postfixLimit)
 	}
-	b = bundle{entries: firstInLine(ready, maxSize), date: wallClock()}
+	b.entries = firstInLine(ready, b.maxSize)
 	defer func() { // one strange message must not stop the daemon at every start
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the digest could not be written: %v", cause)
 		}
 	}()
-	notes, err := m.read(&b, maxSize, cfg)
-	for err == nil && !b.goesAsOriginal(maxSize) {
-		b.letter, err = m.write(&b, notes[:len(b.entries)], cfg)
-		if err != nil {
-			return b, err
-		}
-		size := int64(len(b.letter.Content))
-		if size <= maxSize || len(b.entries) == 1 {
-			b.address(b.letter.Content)
-			return b, nil
-		}
-		b.entries = b.entries[:max(1, int64(len(b.entries))*maxSize*9/10/size)]
-	}
+	notes, err := b.read()
 	if err != nil {
 		return b, err
 	}
-	original, rest, err := m.spool.Stream(&b.entries[0].Item)
-	b.letter = nil
+	for !b.goesAsOriginal() {
+		letter, err := b.write(notes[:len(b.entries)])
+		if err != nil {
+			return b, err
+		}
+		size := int64(len(letter.Content))
+		if size <= b.maxSize || len(b.entries) == 1 {
+			b.letter = letter
+			b.address(letter.Content)
+			return b, nil
+		}
+		b.entries = b.entries[:max(1, int64(len(b.entries))*b.maxSize*9/10/size)]
+	}
+	original, rest, err := b.spool.Stream(&b.entries[0].Item)
 	b.address(original)
 	b.message.Rest = rest
 	return b, err
@@ -95,17 +95,17 @@ func firstInLine(ready []entry, maxSize int64) []entry {
 
 // read summarises the bundle's items one by one, and cuts it where it is full. Mail that requires
 // TLS and mail that does not are bundled apart, since the former bounces at most providers.
-func (m *Mailer) read(b *bundle, maxSize int64, cfg config.Digest) (notes []*compose.Note, err error) {
-	if b.goesAsOriginal(maxSize) {
+func (b *bundle) read() (notes []*compose.Note, err error) {
+	if b.goesAsOriginal() {
 		return nil, nil
 	}
-	reader := compose.NewReader(cfg)
+	reader := compose.NewReader(b.cfg)
 	var taken []entry
 	var size int64
 	var requiresTLS bool
 	for i := range b.entries {
 		e := &b.entries[i]
-		content, err := m.spool.Load(&e.Item)
+		content, err := b.spool.Load(&e.Item)
 		if err != nil {
 			b.entries = b.entries[i : i+1]
 			return nil, err
@@ -115,9 +115,9 @@ func (m *Mailer) read(b *bundle, maxSize int64, cfg config.Digest) (notes []*com
 		} else if compose.RequiresTLS(content) != requiresTLS {
 			continue
 		}
-		note := reader.Read(m.source(e.Item, content, e.expiredBy(b.date), cfg.AttachAlways))
+		note := reader.Read(b.source(e.Item, content, e.expiredBy(b.date), b.cfg.AttachAlways))
 		size += note.Weight()
-		if size > maxSize && i > 0 {
+		if size > b.maxSize && i > 0 {
 			break
 		}
 		taken, notes = append(taken, *e), append(notes, note)
@@ -126,21 +126,21 @@ func (m *Mailer) read(b *bundle, maxSize int64, cfg config.Digest) (notes []*com
 	return notes, nil
 }
 
-func (m *Mailer) source(it spool.Item, content []byte, expired, attach bool) compose.Source {
+func (b *bundle) source(it spool.Item, content []byte, expired, attach bool) compose.Source {
 	return compose.Source{
-		Content: content, Reload: func() ([]byte, error) { return m.spool.Load(&it) },
+		Content: content, Reload: func() ([]byte, error) { return b.spool.Load(&it) },
 		Type: it.Recipient.Labels.Type, Topic: it.Topic, Time: it.Spooled, Later: compose.Later(it.Later), Expired: expired, Attach: attach,
 	}
 }
 
-func (m *Mailer) write(b *bundle, notes []*compose.Note, cfg config.Digest) (*compose.Letter, error) {
+func (b *bundle) write(notes []*compose.Note) (*compose.Letter, error) {
 	newest := &b.entries[len(b.entries)-1]
 	d := compose.Digest{
 		ID: digestID(b.entries), Date: b.date, To: newest.Recipient.Spelling,
 		Sender: newest.Sender, Domain: newest.Domain, Notes: notes,
 	}
-	if m.opts.Preferences != nil { // the reader's zone and language hold even for types that no preference governs
-		general := m.opts.Preferences.Choice(newest.Recipient.Address, newest.Domain, email.Labels{Explicit: true}, b.date)
+	if b.opts.Preferences != nil { // the reader's zone and language hold even for types that no preference governs
+		general := b.opts.Preferences.Choice(newest.Recipient.Address, newest.Domain, email.Labels{Explicit: true}, b.date)
 		d.Zone, d.Language = general.Zone(), general.Language()
 	}
 	for i := range b.entries {
@@ -148,14 +148,15 @@ func (m *Mailer) write(b *bundle, notes []*compose.Note, cfg config.Digest) (*co
 		d.Zone, d.Language = cmp.Or(choice.Zone(), d.Zone), cmp.Or(choice.Language(), d.Language)
 	}
 	mailLanguage := compose.LanguageOf(notes)
-	d.Language = cmp.Or(d.Language, mailLanguage, m.opts.Config().Preferences.Language)
-	if m.opts.Preferences != nil {
-		d.Page, d.OneClick = m.opts.Preferences.Links(newest.Recipient.Address, newest.Domain, typesOf(governed(b.entries)))
+	d.Language = cmp.Or(d.Language, mailLanguage, b.opts.Config().Preferences.Language)
+	if b.opts.Preferences != nil {
+		d.Page, d.OneClick = b.opts.Preferences.Links(newest.Recipient.Address, newest.Domain, typesOf(governed(b.entries)))
 		d.Page, d.OneClick = mailLanguage.InLink(d.Page), mailLanguage.InLink(d.OneClick)
 	}
+	cfg := b.cfg
 	letter, err := compose.Write(d, cfg)
 	if err != nil && (cfg.Subject != nil || cfg.Text != nil || cfg.HTML != nil) {
-		m.opts.Log.Warn("a digest template failed, so the built-in ones were used", "error", err)
+		b.opts.Log.Warn("a digest template failed, so the built-in ones were used", "error", err)
 		cfg.Subject, cfg.Text, cfg.HTML = nil, nil, nil
 		return compose.Write(d, cfg)
 	}
@@ -187,8 +188,10 @@ func governed(entries []entry) []entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !e.choice.Applies })
 }
 
-func typesOf(entries []entry) []email.Type {
-	types := mapped(entries, func(e *entry) email.Type { return e.Recipient.Labels.Type })
+func typesOf(entries []entry) (types []email.Type) {
+	for i := range entries {
+		types = append(types, entries[i].Recipient.Labels.Type)
+	}
 	slices.Sort(types)
 	return slices.Compact(types)
 }

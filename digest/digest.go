@@ -15,82 +15,21 @@ import (
 	"errors"
 	"io"
 	"net/netip"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"postweir/digest/internal/compose"
 	"postweir/digest/internal/reinject"
 	"postweir/digest/internal/spool"
-	"postweir/internal/alert"
 	"postweir/internal/config"
 	"postweir/internal/email"
-	"postweir/internal/event"
 	"postweir/internal/holds"
-	"postweir/internal/limit"
-	"postweir/internal/prefs"
+	"postweir/internal/maillog"
 	"postweir/internal/store"
 )
 
-// Budget is the ceiling and the providers' rates.
-type Budget interface {
-	// Reserve charges one bundle. With a wait above zero it has charged nothing.
-	Reserve(env email.Envelope) (undo func(), wait time.Duration)
-}
-
-// Preferences is what recipients have asked for.
-type Preferences interface {
-	Choice(to email.Address, from email.Domain, labels email.Labels, now time.Time) prefs.Choice
-	// Links returns the recipient's page and the address that mutes these types
-	// in one click. Either may be empty.
-	Links(to email.Address, from email.Domain, types []email.Type) (page, oneClick string)
-	// Sent notes a bundle that Postfix took, so that a complaint can be tied to it.
-	Sent(messageID string, to email.Address, from email.Domain, types []email.Type)
-}
-
-// Options are what a Mailer works with. The last five may be nil.
-type Options struct {
-	Config      config.Live
-	Log         *event.Log
-	Alerts      *alert.Board
-	Counters    limit.Counters
-	Budget      Budget
-	Preferences Preferences
-	// LogCaughtUp returns once Observe has seen all that Postfix has logged so far.
-	LogCaughtUp func(context.Context) error
-	// Holds is shared with the policy engine.
-	Holds *holds.Register
-	// HeldSince is when a person's oldest message of a type arrived that is held for pacing, or zero.
-	HeldSince func(to email.Address, from email.Domain, kind email.Type) time.Time
-}
-
-// postfix is the way back into Postfix. See reinject.Client.
-type postfix interface {
-	Connect(context.Context, config.Reinject) (maxSize int64, err error)
-	Send(context.Context, *reinject.Message) (reply string, err error)
-	Close()
-	Owns(netip.AddrPort) bool
-	IsSending(sender, messageID string, isRecipient func(email.Address) bool) bool
-}
-
 // Mailer is the spool and the sender of digests.
 type Mailer struct {
-	opts    Options
-	spool   *spool.Spool
-	index   *index
-	postfix postfix
-	// admitting is held while a new item enters the index.
-	admitting sync.Mutex
-	// full is when the spool last refused a message for its size.
-	full atomic.Pointer[time.Time]
-
-	// turn is held by whoever is sending, and guards the fields below it.
-	turn chan struct{}
-	// vetted is the last arrival for which the log has been read.
-	vetted uint64
-	outage retry
-	// unremoved items were sent or muted, but deleting them from the disk failed.
-	unremoved []spool.Item
+	*storage
+	sender *sender
 }
 
 // Open reads the spool. Nothing is sent until Run or Flush is called.
@@ -103,11 +42,12 @@ func Open(opts Options) (*Mailer, error) {
 		return nil, err
 	}
 	opts.Holds = cmp.Or(opts.Holds, holds.NewRegister())
-	m := &Mailer{opts: opts, spool: file, index: newIndex(), postfix: new(reinject.Client), turn: make(chan struct{}, 1)}
+	s := &storage{opts: &opts, spool: file, index: newIndex()}
+	m := &Mailer{storage: s, sender: newSender(s)}
 	if err := file.Each(func(stored spool.Item) { m.index.add(stored) }); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	m.index.reconsider("")
+	m.Reconsider("")
 	return m, nil
 }
 
@@ -115,6 +55,15 @@ func Open(opts Options) (*Mailer, error) {
 // unknown field, and a certificate or password file that is of no use.
 func Check(cfg *config.Config) error {
 	return errors.Join(compose.Check(cfg.Digest), reinject.Check(cfg.Postfix.Reinject))
+}
+
+// Run sends digests as they come due, until ctx ends.
+func (m *Mailer) Run(ctx context.Context) { m.sender.run(ctx) }
+
+// Flush sends what is spooled for one person, or with "" for everyone, whatever
+// the schedules say. The send limits still hold, and parked items stay.
+func (m *Mailer) Flush(ctx context.Context, address email.Address) (Flushed, error) {
+	return m.sender.flush(ctx, address)
 }
 
 // Close closes the spool, once Run has returned.
@@ -136,64 +85,41 @@ func (m *Mailer) Divert(env email.Envelope, content []byte) error {
 
 // DivertLarge is Divert for a message in a file. It holds only a few megabytes of it in memory at a time.
 func (m *Mailer) DivertLarge(env email.Envelope, content *io.SectionReader) error {
-	cfg, now := m.opts.Config(), wallClock()
-	parking := m.parkingOf(env.QueueID)
-	added, err := m.spool.Add(env, content, parking, now, int64(cfg.Digest.SpoolSize), func() []spool.Item { return m.index.staleFor(env, now) })
-	if errors.Is(err, spool.ErrFull) {
-		m.alertSpoolFull()
-		return err
-	}
-	if m.noteWrite(err) != nil {
-		return err
-	}
-	if repeats := len(env.Recipients) - len(added); repeats > 0 {
-		m.opts.Log.Info("the same message is in the spool already, and is not stored again", "queue_id", env.QueueID, "recipients", repeats)
-	}
-	for _, stored := range added {
-		box, parking := m.admit(stored)
-		if parking.Held {
-			m.recordParking([]spool.Item{stored}, parking)
-		} else {
-			m.index.schedule(box, m.choice(&stored, now).Due(now, cfg.DigestAfter(stored.Recipient.Labels.Type), now))
-		}
-	}
-	return nil
+	return m.add(env, content)
 }
 
-// admit indexes an item. A hold that Observe sees meanwhile is either known
-// here, or finds the item in the index.
-func (m *Mailer) admit(stored spool.Item) (*mailbox, spool.Parking) {
-	m.admitting.Lock()
-	defer m.admitting.Unlock()
-	stored.Parking = cmp.Or(stored.Parking, m.parkingOf(stored.QueueID))
-	return m.index.add(stored), stored.Parking
+// Overtake notes that a message has passed while older ones of its topic may
+// still be spooled, so that their digest does not end on an outdated state. It calls
+// describe only if something is spooled for a recipient, and waits for no disk:
+// a crash forgets the notes of the last second.
+func (m *Mailer) Overtake(env email.Envelope, describe func() (about email.Topic, subject string)) {
+	for _, r := range env.Recipients {
+		if box := m.index.mailbox(r.Address, env.SendingDomain); box != nil {
+			about, subject := describe()
+			m.index.overtake(box, about, func(*item) bool { return true }, spool.Later{Subject: oneLine(subject), Time: wallClock()})
+		}
+	}
+}
+
+// Observe takes each line of Postfix's log, and parks mail that a rule has held.
+func (m *Mailer) Observe(line *maillog.Event) {
+	if m.opts.Holds.Note(line) != holds.No {
+		m.parkHeld(line.QueueID)
+	}
 }
 
 // OwnsConnection reports whether an SMTP client is the mailer itself.
-func (m *Mailer) OwnsConnection(client netip.AddrPort) bool { return m.postfix.Owns(client) }
+func (m *Mailer) OwnsConnection(client netip.AddrPort) bool { return m.sender.postfix.Owns(client) }
 
 // IsSending recognises the bundle that is on its way into Postfix, for when the
 // mailer's address is translated in between. It matches once per attempt.
 func (m *Mailer) IsSending(sender string, to email.Address, messageID string) bool {
 	cfg := m.opts.Config()
-	return m.postfix.IsSending(sender, messageID, func(ours email.Address) bool { return cfg.Person(ours) == cfg.Person(to) })
+	return m.sender.postfix.IsSending(sender, messageID, func(ours email.Address) bool { return cfg.Person(ours) == cfg.Person(to) })
 }
 
 // Reconsider applies changed preferences to what is spooled for one person, or
 // with "" for everyone. It returns at once; Run does the work.
-func (m *Mailer) Reconsider(address email.Address) { m.index.reconsider(address) }
-
-func (m *Mailer) choice(it *spool.Item, now time.Time) prefs.Choice {
-	if m.opts.Preferences == nil {
-		return prefs.Choice{}
-	}
-	return m.opts.Preferences.Choice(it.Recipient.Address, it.Domain, it.Recipient.Labels, now)
+func (m *Mailer) Reconsider(address email.Address) {
+	m.index.due.wakeNow(m.index.mailboxes(address)...)
 }
-
-func (m *Mailer) record(it *spool.Item, action event.Action, why string) {
-	m.opts.Log.Record(event.For(it.QueueID, it.Recipient, action, "", why))
-}
-
-// wallClock has no monotonic reading, so that it compares with stored times
-// and the readers' schedules in one order. Run notices when it jumps.
-func wallClock() time.Time { return time.Now().Round(0) }

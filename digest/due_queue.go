@@ -2,135 +2,142 @@ package digest
 
 import (
 	"container/heap"
+	"sync"
 	"time"
 
-	"postweir/internal/email"
+	"postweir/internal/wake"
 )
 
-// dueQueue is a heap of mailboxes, by when each must be looked at.
-type dueQueue []*mailbox
+// notQueued is the place of a mailbox that is not in the queue.
+const notQueued = -1
 
-func (a dueQueue) Len() int           { return len(a) }
-func (a dueQueue) Less(i, j int) bool { return a[i].wake.Before(a[j].wake) }
+// dueQueue knows when each mailbox must be looked at next, and why its digest is delayed.
+type dueQueue struct {
+	// sooner is signalled when the queue has a new first entry.
+	sooner wake.Signal
 
-func (a dueQueue) Swap(i, j int) {
-	a[i], a[j] = a[j], a[i]
-	a[i].place, a[j].place = i, j
-}
-
-func (a *dueQueue) Push(value any) {
-	box := value.(*mailbox)
-	box.place = len(*a)
-	*a = append(*a, box)
-}
-
-func (a *dueQueue) Pop() any {
-	last := len(*a) - 1
-	box := (*a)[last]
-	(*a)[last], box.place = nil, notQueued
-	*a = (*a)[:last]
-	return box
+	mu    sync.Mutex
+	boxes mailboxHeap
+	// delayed are the mailboxes whose bundle is due and has not gone.
+	delayed map[*mailbox]retry
 }
 
 // schedule queues a mailbox for the time when something in it is due, or for its next retry if that is later.
-func (x *index) schedule(box *mailbox, due time.Time) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.wakeBy(box, later(due, box.retry.at))
+func (q *dueQueue) schedule(box *mailbox, due time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.wakeBy(box, later(due, q.delayed[box].at))
 }
 
-// reconsider queues one person's mailboxes for now. With "" it queues everyone's.
-func (x *index) reconsider(to email.Address) {
-	boxes, now := x.mailboxes(to), wallClock()
-	x.mu.Lock()
-	defer x.mu.Unlock()
+// wakeNow queues mailboxes for now, even those that wait for a retry.
+func (q *dueQueue) wakeNow(boxes ...*mailbox) {
+	now := wallClock()
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	for _, box := range boxes {
-		x.wakeBy(box, now)
+		q.wakeBy(box, now)
 	}
 }
 
 // wakeBy never moves a mailbox to a later time, since checking it too early costs little.
-func (x *index) wakeBy(box *mailbox, at time.Time) {
+func (q *dueQueue) wakeBy(box *mailbox, at time.Time) {
 	switch {
-	case len(box.items) == 0:
+	case box.emptied:
 	case box.place == notQueued:
 		box.wake = at
-		heap.Push(&x.queue, box)
+		heap.Push(&q.boxes, box)
 	case at.Before(box.wake):
 		box.wake = at
-		heap.Fix(&x.queue, box.place)
+		heap.Fix(&q.boxes, box.place)
 	}
 	if box.place == 0 {
-		x.sooner.Send()
+		q.sooner.Send()
+	}
+}
+
+// drop forgets a mailbox that has become empty.
+func (q *dueQueue) drop(box *mailbox) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	box.emptied = true
+	delete(q.delayed, box)
+	if box.place != notQueued {
+		heap.Remove(&q.boxes, box.place)
 	}
 }
 
 // next takes a mailbox whose time has come off the queue. With none, it tells
 // how long to sleep, up to the given time.
-func (x *index) next(now time.Time, longest time.Duration) (*mailbox, time.Duration) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if len(x.queue) == 0 {
+func (q *dueQueue) next(now time.Time, longest time.Duration) (*mailbox, time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.boxes) == 0 {
 		return nil, longest
 	}
-	if wait := x.queue[0].wake.Sub(now); wait > 0 {
+	if wait := q.boxes[0].wake.Sub(now); wait > 0 {
 		return nil, min(wait, longest)
 	}
-	return heap.Pop(&x.queue).(*mailbox), 0
+	return heap.Pop(&q.boxes).(*mailbox), 0
 }
 
-func (x *index) retryOf(box *mailbox) retry {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return box.retry
+func (q *dueQueue) retryOf(box *mailbox) retry {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.delayed[box]
 }
 
-func (x *index) setRetry(box *mailbox, r retry) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	box.retry = r
-	if r.why == "" || len(box.items) == 0 {
-		delete(x.delayed, box)
+func (q *dueQueue) setRetry(box *mailbox, r retry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if r.why == "" || box.emptied {
+		delete(q.delayed, box)
 	} else {
-		x.delayed[box] = true
+		q.delayed[box] = r
 	}
+}
+
+func (q *dueQueue) forgetRetries() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	clear(q.delayed)
 }
 
 // stuck counts the mailboxes that have been delayed for too long, with the cause for the oldest.
-func (x *index) stuck(now time.Time) (n int, oldest retry) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for box := range x.delayed {
-		if box.retry.isStuck(now) {
+func (q *dueQueue) stuck(now time.Time) (n int, oldest retry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, r := range q.delayed {
+		if r.isStuck(now) {
 			n++
-			if n == 1 || box.retry.since.Before(oldest.since) {
-				oldest = box.retry
+			if n == 1 || r.since.Before(oldest.since) {
+				oldest = r
 			}
 		}
 	}
 	return n, oldest
 }
 
-// forgetTimes drops the times that a jump of the clock has made meaningless.
-func (x *index) forgetTimes(now time.Time) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for box := range x.delayed {
-		box.retry = retry{}
-	}
-	clear(x.delayed)
-	for _, items := range x.messages {
-		for _, it := range items {
-			if it.Spooled.After(now) {
-				it.Spooled = now
-			}
-		}
-	}
+// mailboxHeap has the mailbox with the earliest time first.
+type mailboxHeap []*mailbox
+
+func (h mailboxHeap) Len() int           { return len(h) }
+func (h mailboxHeap) Less(i, j int) bool { return h[i].wake.Before(h[j].wake) }
+
+func (h mailboxHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].place, h[j].place = i, j
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+func (h *mailboxHeap) Push(value any) {
+	box := value.(*mailbox)
+	box.place = len(*h)
+	*h = append(*h, box)
+}
+
+func (h *mailboxHeap) Pop() any {
+	last := len(*h) - 1
+	box := (*h)[last]
+	(*h)[last], box.place = nil, notQueued
+	*h = (*h)[:last]
+	return box
 }

@@ -1,6 +1,7 @@
 package digest
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -26,39 +27,38 @@ type Flushed struct {
 // Left counts the items that are still in the spool.
 func (f Flushed) Left() int { return f.Waiting + f.Failed + f.Parked }
 
-// Flush sends what is spooled for one person, or with "" for everyone, whatever
-// the schedules say. The send budgets still hold, and parked items stay.
-func (m *Mailer) Flush(ctx context.Context, address email.Address) (f Flushed, err error) {
-	if !m.takeTurn(ctx) {
-		return f, ctx.Err()
+func (s *sender) flush(ctx context.Context, address email.Address) (f Flushed, err error) {
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return f, err
 	}
-	defer m.endTurn()
-	defer m.postfix.Close()
-	m.outage = retry{}
-	for _, box := range m.index.mailboxes(address) {
+	defer s.turn.Release(1)
+	defer s.postfix.Close()
+	s.outage = retry{}
+	for _, box := range s.index.mailboxes(address) {
 		if ctx.Err() != nil {
 			return f, ctx.Err()
 		}
-		m.flush(ctx, box, &f)
+		s.flushMailbox(ctx, box, &f)
 	}
 	return f, nil
 }
 
-func (m *Mailer) flush(ctx context.Context, box *mailbox, f *Flushed) {
+// flushMailbox sends bundles until one is delayed or all have gone, and adds the outcome to f.
+func (s *sender) flushMailbox(ctx context.Context, box *mailbox, f *Flushed) {
 	wanted := map[uint64]bool{}
-	m.index.change(m.index.itemsIn(box), func(it *item, _ *mailbox) {
+	s.index.change(s.index.itemsIn(box), func(it *item) {
 		it.flushed = it.Parked == ""
 		wanted[it.ID] = it.flushed
 	})
 	var r retry
-	for r.why == "" && slices.ContainsFunc(m.index.itemsIn(box), func(it item) bool { return it.flushed }) {
-		if sent := m.serve(ctx, box, true); sent > 0 {
+	for r.why == "" && slices.ContainsFunc(s.index.itemsIn(box), func(it item) bool { return it.flushed }) {
+		if sent := s.serve(ctx, box, true); sent > 0 {
 			f.Messages++
 			f.Items += sent
 		}
-		r = m.index.retryOf(box)
+		r = s.index.due.retryOf(box)
 	}
-	for _, it := range m.index.itemsIn(box) {
+	for _, it := range s.index.itemsIn(box) {
 		switch {
 		case it.Parked != "":
 			f.Parked++
@@ -71,9 +71,7 @@ func (m *Mailer) flush(ctx context.Context, box *mailbox, f *Flushed) {
 			f.Why = r.why
 		default:
 			f.Waiting++
-			if f.Why == "" {
-				f.Why = r.why
-			}
+			f.Why = cmp.Or(f.Why, r.why)
 		}
 	}
 }

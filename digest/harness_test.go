@@ -101,7 +101,7 @@ func (s *site) start() {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.Mailer, m.postfix = m, s.postfix
+	s.Mailer, m.sender.postfix = m, s.postfix
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { m.Run(ctx) })

@@ -2,7 +2,6 @@ package digest
 
 import (
 	"cmp"
-	"container/heap"
 	"maps"
 	"slices"
 	"sync"
@@ -13,44 +12,15 @@ import (
 	"postweir/internal/wake"
 )
 
-// item is a spooled item with what is known of it since the start.
-type item struct {
-	spool.Item
-	// arrival numbers items in the order in which they reached the index.
-	arrival uint64
-	// started is set once its digest has come due, so that the rest of a split
-	// one follows at once. flushed overrides the reader's schedule as well.
-	started, flushed bool
-	// offered marks the items of a failed attempt, which Postfix may have accepted
-	// after all. The retry holds just these, and so has the same Message-ID.
-	offered bool
-}
-
-// mailbox is what waits for one recipient from one sending domain.
-type mailbox struct {
-	to    email.Address
-	from  email.Domain
-	items map[uint64]*item
-	// wake is when to look at it next, if it has a place in the queue.
-	wake  time.Time
-	place int
-	retry retry
-}
-
-const notQueued = -1
-
 // index is the spool without its contents, in memory. It hands out copies of
 // items, so that preferences, the disk and Postfix are never asked under its lock.
 type index struct {
-	// sooner is signalled when the queue has a new first entry.
-	sooner wake.Signal
+	// due has a lock of its own, which may be taken under mu.
+	due dueQueue
 
 	mu       sync.Mutex
 	people   map[email.Address]map[email.Domain]*mailbox
 	messages map[email.QueueID]map[uint64]*item
-	// delayed are the mailboxes whose bundle is due and has not gone.
-	delayed map[*mailbox]bool
-	queue   dueQueue
 	// unsaved are the items whose Later is not on the disk yet.
 	unsaved  map[uint64]*item
 	arrivals uint64
@@ -59,10 +29,9 @@ type index struct {
 
 func newIndex() *index {
 	return &index{
-		sooner:   wake.New(),
+		due:      dueQueue{sooner: wake.New(), delayed: map[*mailbox]retry{}},
 		people:   map[email.Address]map[email.Domain]*mailbox{},
 		messages: map[email.QueueID]map[uint64]*item{},
-		delayed:  map[*mailbox]bool{},
 		unsaved:  map[uint64]*item{},
 	}
 }
@@ -77,37 +46,37 @@ func (x *index) add(stored spool.Item) *mailbox {
 		put(x.people, to, stored.Domain, box)
 	}
 	x.arrivals++
-	it := &item{Item: stored, arrival: x.arrivals}
+	it := &item{Item: stored, box: box, arrival: x.arrivals}
 	box.items[it.ID] = it
 	put(x.messages, it.QueueID, it.ID, it)
-	x.parked += it.parkedCount()
+	x.parked += parkedCount(it)
 	return box
 }
 
-func (it *item) parkedCount() int { return min(len(it.Parked), 1) }
+// parkedCount is 1 for a parked item, and 0 for any other.
+func parkedCount(it *item) int { return min(len(it.Parked), 1) }
 
 func (x *index) remove(list []item) {
-	x.change(list, func(it *item, box *mailbox) {
-		it.Parking = spool.Parking{} // so that change counts it out
+	x.change(list, func(it *item) {
+		it.Parking = spool.Parking{} // so that it leaves the count of parked items
 		unset(x.messages, it.QueueID, it.ID)
-		delete(box.items, it.ID)
-		if len(box.items) == 0 {
-			unset(x.people, box.to, box.from)
-			delete(x.delayed, box)
-			x.unschedule(box)
+		delete(it.box.items, it.ID)
+		if len(it.box.items) == 0 {
+			unset(x.people, it.box.to, it.box.from)
+			x.due.drop(it.box)
 		}
 	})
 }
 
 // change applies an edit to those of the items that are still there.
-func (x *index) change(list []item, edit func(*item, *mailbox)) {
+func (x *index) change(list []item, edit func(*item)) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for i := range list {
-		if it := x.messages[list[i].QueueID][list[i].ID]; it != nil {
-			x.parked -= it.parkedCount()
-			edit(it, x.people[it.Recipient.Address][it.Domain])
-			x.parked += it.parkedCount()
+		if it := list[i].box.items[list[i].ID]; it != nil {
+			x.parked -= parkedCount(it)
+			edit(it)
+			x.parked += parkedCount(it)
 		}
 	}
 }
@@ -135,11 +104,24 @@ func (x *index) mailbox(to email.Address, from email.Domain) *mailbox {
 }
 
 func (x *index) itemsIn(box *mailbox) []item {
-	return x.copyOf(func() map[uint64]*item { return box.items })
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return oldestFirst(box.items)
 }
 
 func (x *index) itemsOf(id email.QueueID) []item {
-	return x.copyOf(func() map[uint64]*item { return x.messages[id] })
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return oldestFirst(x.messages[id])
+}
+
+// oldestFirst copies items, in the order in which they were spooled.
+func oldestFirst(items map[uint64]*item) []item {
+	list := make([]item, 0, len(items))
+	for _, id := range slices.Sorted(maps.Keys(items)) {
+		list = append(list, *items[id])
+	}
+	return list
 }
 
 // staleFor lists the recipients' items that cannot stand in for a new copy of the same
@@ -153,7 +135,12 @@ func (x *index) staleFor(env email.Envelope, now time.Time) (stale []spool.Item)
 		if box == nil {
 			continue
 		}
-		newest := box.newestOf(env.Topic)
+		var newest uint64
+		for _, it := range box.items {
+			if it.Topic == env.Topic {
+				newest = max(newest, it.ID)
+			}
+		}
 		for _, it := range box.items {
 			outdated := env.MessageID == "" && it.Topic != "" && it.Topic == env.Topic && (it.ID < newest || !it.Later.Time.IsZero())
 			if outdated || it.Parked != "" || it.expiredBy(now) && r.Labels.Expires.After(now) {
@@ -164,31 +151,72 @@ func (x *index) staleFor(env email.Envelope, now time.Time) (stale []spool.Item)
 	return stale
 }
 
-func (box *mailbox) newestOf(about email.Topic) (id uint64) {
-	for _, it := range box.items {
-		if it.Topic == about {
-			id = max(id, it.ID)
-		}
-	}
-	return id
-}
-
-// copyOf returns items in the order in which they were spooled.
-func (x *index) copyOf(pick func() map[uint64]*item) []item {
+// overtake notes a newer message on those of a mailbox's items that have its topic and that it affects.
+func (x *index) overtake(box *mailbox, about email.Topic, affects func(*item) bool, by spool.Later) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	items := pick()
-	list := make([]item, 0, len(items))
-	for _, id := range slices.Sorted(maps.Keys(items)) {
-		list = append(list, *items[id])
+	for _, it := range box.items {
+		if (it.Topic == about || it.Replies == about) && affects(it) && !it.Later.Time.After(by.Time) {
+			it.Later = by
+			x.unsaved[it.ID] = it
+		}
 	}
-	return list
+}
+
+// takeUnsaved returns the items that were overtaken since the last call.
+func (x *index) takeUnsaved() []item {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	defer clear(x.unsaved)
+	return oldestFirst(x.unsaved)
+}
+
+// forgetTimes drops the times that a jump of the clock has made meaningless.
+func (x *index) forgetTimes(now time.Time) {
+	x.due.forgetRetries()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, items := range x.messages {
+		for _, it := range items {
+			if it.Spooled.After(now) {
+				it.Spooled = now
+			}
+		}
+	}
 }
 
 func (x *index) counts() (arrivals uint64, parked int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return x.arrivals, x.parked
+}
+
+// Status describes the whole spool.
+type Status struct {
+	// Items includes the Parked ones.
+	Items      int `json:"items"`
+	Parked     int `json:"parked"`
+	Recipients int `json:"recipients"`
+	// Bytes is how much of the Limit is taken.
+	Bytes  int64     `json:"bytes"`
+	Limit  int64     `json:"limit"`
+	Oldest time.Time `json:"oldest,omitzero"`
+}
+
+// status fills in all but the sizes.
+func (x *index) status() Status {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	s := Status{Recipients: len(x.people), Parked: x.parked}
+	for _, items := range x.messages {
+		s.Items += len(items)
+		for _, it := range items {
+			if s.Oldest.IsZero() || it.Spooled.Before(s.Oldest) {
+				s.Oldest = it.Spooled
+			}
+		}
+	}
+	return s
 }
 
 func put[A, B comparable, V any](outer map[A]map[B]V, a A, b B, value V) {
@@ -202,11 +230,5 @@ func unset[A, B comparable, V any](outer map[A]map[B]V, a A, b B) {
 	delete(outer[a], b)
 	if len(outer[a]) == 0 {
 		delete(outer, a)
-	}
-}
-
-func (x *index) unschedule(box *mailbox) {
-	if box.place != notQueued {
-		heap.Remove(&x.queue, box.place)
 	}
 }

@@ -28,8 +28,8 @@ func (m *Mailer) mailboxesOf(s Selection) (boxes []*mailbox) {
 	}
 	seen := map[*mailbox]bool{}
 	for _, it := range m.index.itemsOf(s.QueueID) {
-		if box := m.index.mailbox(it.Recipient.Address, it.Domain); box != nil && !seen[box] {
-			boxes, seen[box] = append(boxes, box), true
+		if !seen[it.box] {
+			boxes, seen[it.box] = append(boxes, it.box), true
 		}
 	}
 	return boxes
@@ -55,10 +55,9 @@ func (m *Mailer) Resend(s Selection) (int, error) {
 	if err := m.noteWrite(m.spool.Park(stored(items), spool.Parking{})); err != nil {
 		return 0, err
 	}
-	now := wallClock()
-	m.index.change(items, func(it *item, box *mailbox) {
+	m.index.change(items, func(it *item) {
 		it.Parking, it.started = spool.Parking{}, true
-		m.index.wakeBy(box, now)
+		m.index.due.wakeNow(it.box)
 	})
 	m.logEach(items, "parked mail is back in line, by the operator's command")
 	return len(items), nil
@@ -92,17 +91,6 @@ func (m *Mailer) Forget(address email.Address) (int, error) {
 		return 0, errors.New("name an address")
 	}
 	return m.erase(m.selected(Selection{Address: address}))
-}
-
-func (m *Mailer) erase(items []item) (int, error) {
-	if len(items) == 0 {
-		return 0, nil
-	}
-	if err := m.noteWrite(m.spool.Remove(stored(items))); err != nil {
-		return 0, err
-	}
-	m.index.remove(items)
-	return len(items), nil
 }
 
 func (m *Mailer) logEach(items []item, message string) {

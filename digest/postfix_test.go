@@ -19,9 +19,11 @@ func TestOriginalsSurvivePostfixsSubmissionService(t *testing.T) {
 	})
 	s := newSite(t, fmt.Sprintf("attach = \"always\"\n[postfix]\nreinject = %q\nreinject_ca = %q\nreinject_login = \"weir\"\nreinject_password_file = %q",
 		postfix.SubmissionAddr, postfix.CertFile, postfix.WriteFile("password", "open sesame\n")))
-	s.takeTurn(t.Context())
-	s.Mailer.postfix = new(reinject.Client)
-	s.endTurn()
+	if err := s.sender.turn.Acquire(t.Context(), 1); err != nil {
+		t.Fatal(err)
+	}
+	s.sender.postfix = new(reinject.Client)
+	s.sender.turn.Release(1)
 
 	var originals [][]byte
 	for n, body := range []string{

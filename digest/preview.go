@@ -29,12 +29,16 @@ func (m *Mailer) Preview(s Selection) (previews []Preview, err error) {
 	if found := m.index.itemsOf(s.QueueID); s.QueueID != "" && len(found) > 0 {
 		lists = append(lists, found[:1])
 	} else if s.Address != "" {
-		lists = mapped(m.index.mailboxes(s.Address), func(box **mailbox) []item { return m.index.itemsIn(*box) })
+		for _, box := range m.index.mailboxes(s.Address) {
+			lists = append(lists, m.index.itemsIn(box))
+		}
 	}
 	for _, items := range lists {
-		entries := slices.DeleteFunc(m.entries(items, wallClock()), func(e entry) bool { return e.choice.Muted })
+		entries := slices.DeleteFunc(m.opts.entries(items, wallClock()), func(e entry) bool { return e.choice.Muted })
 		if len(entries) == 0 { // show the parked items rather than nothing
-			entries = mapped(items, func(it *item) entry { return entry{item: *it} })
+			for _, it := range items {
+				entries = append(entries, entry{item: it})
+			}
 		}
 		for _, together := range byDigest(entries) {
 			if !slices.ContainsFunc(together, func(e entry) bool { return s.matches(&e.item) }) {
@@ -54,14 +58,14 @@ func (m *Mailer) Preview(s Selection) (previews []Preview, err error) {
 }
 
 func (m *Mailer) preview(entries []entry) (Preview, error) {
-	b, err := m.bundle(entries, 0)
+	b, err := newBundle(m.storage, entries, 0)
 	if err == nil && b.letter == nil { // summarise the original, so that there is something to read
 		b.message.Content, err = m.spool.Load(&b.entries[0].Item)
 		if err != nil {
 			return Preview{}, err
 		}
-		note := new(compose.Reader).Read(m.source(b.entries[0].Item, b.message.Content, false, false))
-		b.letter, err = m.write(&b, []*compose.Note{note}, m.opts.Config().Digest)
+		note := compose.NewReader(b.cfg).Read(b.source(b.entries[0].Item, b.message.Content, false, false))
+		b.letter, err = b.write([]*compose.Note{note})
 	}
 	if err != nil {
 		return Preview{}, err

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"postweir/digest/internal/reinject"
 	"postweir/digest/internal/spool"
+	"postweir/internal/config"
 	"postweir/internal/email"
 	"postweir/internal/event"
 	"postweir/internal/limit"
@@ -21,6 +25,33 @@ const (
 	removeAtOnce = 250
 )
 
+// postfix is the way back into Postfix. See reinject.Client.
+type postfix interface {
+	Connect(context.Context, config.Reinject) (maxSize int64, err error)
+	Send(context.Context, *reinject.Message) (reply string, err error)
+	Close()
+	Owns(netip.AddrPort) bool
+	IsSending(sender, messageID string, isRecipient func(email.Address) bool) bool
+}
+
+// sender makes the digests that are due, and hands them to Postfix.
+type sender struct {
+	*storage
+	postfix postfix
+
+	// turn is held by run or flush while it sends, and guards the fields below it.
+	turn *semaphore.Weighted
+	// vetted is the last arrival for which the log has been read.
+	vetted uint64
+	outage retry
+	// unremoved items were sent or muted, but deleting them from the disk failed.
+	unremoved []spool.Item
+}
+
+func newSender(s *storage) *sender {
+	return &sender{storage: s, postfix: new(reinject.Client), turn: semaphore.NewWeighted(1)}
+}
+
 // noRoom is the error for a bundle that must wait for a limit.
 type noRoom struct {
 	limit string
@@ -30,22 +61,22 @@ type noRoom struct {
 func (n *noRoom) Error() string { return "waiting for room in " + n.limit }
 
 // serve looks at one mailbox: it drops what is muted, sends one bundle if one is
-// due, and puts the mailbox back on the agenda. It returns how many items went.
-// With retryNow it does not wait for the time of a retry. The caller holds m.turn.
-func (m *Mailer) serve(ctx context.Context, box *mailbox, retryNow bool) int {
-	p, r := m.review(box), m.index.retryOf(box)
+// due, and puts the mailbox back in the queue. It returns how many items went.
+// With retryNow it does not wait for the time of a retry. The caller holds the turn.
+func (s *sender) serve(ctx context.Context, box *mailbox, retryNow bool) int {
+	p, r := s.review(box), s.index.due.retryOf(box)
 	if len(p.ready) == 0 {
-		m.index.setRetry(box, retry{})
+		s.index.due.setRetry(box, retry{})
 		if !p.due.IsZero() {
-			m.index.schedule(box, p.due)
+			s.index.due.schedule(box, p.due)
 		}
 		return 0
 	}
-	defer func() { m.index.schedule(box, wallClock()) }()
+	defer func() { s.index.due.schedule(box, wallClock()) }()
 	if !retryNow && wallClock().Before(r.at) {
 		return 0
 	}
-	sent, err := m.attempt(ctx, box, p.ready)
+	sent, err := s.attempt(ctx, box, p.ready)
 	next := retry{}
 	if full, waits := errors.AsType[*noRoom](err); waits {
 		next = r.waiting(err.Error(), wallClock(), full.wait)
@@ -54,39 +85,40 @@ func (m *Mailer) serve(ctx context.Context, box *mailbox, retryNow bool) int {
 	} else if err != nil {
 		next = r.failed(err.Error(), wallClock(), longestOutageRetry)
 	}
+	// One line is logged when a delay begins, and one when it turns from waiting to failing or back.
 	if err != nil && (r.why == "" || (r.failures == 0) != (next.failures == 0)) && ctx.Err() == nil {
-		m.opts.Log.Info("a digest is delayed", "to", box.to, "from", box.from, "why", next.why)
+		s.opts.Log.Info("a digest is delayed", "to", box.to, "from", box.from, "why", next.why)
 	}
-	m.index.setRetry(box, next)
+	s.index.due.setRetry(box, next)
 	return sent
 }
 
 // review plans a mailbox as it is now, and drops what its reader has muted.
-func (m *Mailer) review(box *mailbox) plan {
-	items, now := m.index.itemsIn(box), wallClock()
-	p := decide(m.entries(items, now), m.opts.Config().Digest.After, now)
+func (s *sender) review(box *mailbox) plan {
+	items, now := s.index.itemsIn(box), wallClock()
+	p := decide(s.opts.entries(items, now), now)
 	for i := range p.muted {
-		m.record(&p.muted[i].Item, event.Muted, p.muted[i].choice.Why)
+		s.record(&p.muted[i].Item, event.Muted, p.muted[i].choice.Why)
 	}
-	m.settle(itemsOf(p.muted))
+	s.settle(itemsOf(p.muted))
 	return p
 }
 
 // attempt sends the first bundle of the items that are ready. An error means that they stay.
-func (m *Mailer) attempt(ctx context.Context, box *mailbox, ready []entry) (sent int, err error) {
-	m.index.change(itemsOf(ready), func(it *item, _ *mailbox) { it.started = true })
-	if wallClock().Before(m.outage.at) {
-		return 0, errors.New(m.outage.why)
+func (s *sender) attempt(ctx context.Context, box *mailbox, ready []entry) (sent int, err error) {
+	s.index.change(itemsOf(ready), func(it *item) { it.started = true })
+	if wallClock().Before(s.outage.at) {
+		return 0, errors.New(s.outage.why)
 	}
-	ready, err = m.withoutHeld(ctx, box, ready)
+	ready, err = s.withoutHeld(ctx, box, ready)
 	if err != nil || len(ready) == 0 {
 		return 0, err
 	}
-	ready = m.withoutOvertaking(box, ready)
+	ready = s.withoutOvertaking(box, ready)
 	if len(ready) == 0 {
 		return 0, &noRoom{"the send limits for this recipient's earlier mail, which goes first", time.Second}
 	}
-	undo, err := m.reserve(box, ready)
+	undo, err := s.reserve(box, ready)
 	if err != nil {
 		return 0, err
 	}
@@ -95,47 +127,63 @@ func (m *Mailer) attempt(ctx context.Context, box *mailbox, ready []entry) (sent
 			undo()
 		}
 	}()
-	maxSize, err := m.postfix.Connect(ctx, m.opts.Config().Postfix.Reinject)
+	maxSize, err := s.postfix.Connect(ctx, s.opts.Config().Postfix.Reinject)
 	if err != nil {
-		return 0, m.noteOutage(ctx, err)
+		return 0, s.noteOutage(ctx, err)
 	}
-	m.outage = retry{}
-	b, err := m.bundle(ready, maxSize)
+	s.outage = retry{}
+	b, err := newBundle(s.storage, ready, maxSize)
 	if err != nil {
-		m.park(itemsOf(b.entries), spool.Parking{Parked: err.Error()})
+		s.park(itemsOf(b.entries), spool.Parking{Parked: err.Error()})
 		return 0, nil
 	}
-	return m.deliver(ctx, box, b)
+	return s.deliver(ctx, box, b)
 }
 
 // noteOutage makes the other mailboxes wait too, since they would fail in the same way.
-func (m *Mailer) noteOutage(ctx context.Context, err error) error {
+func (s *sender) noteOutage(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
-		m.outage = m.outage.failed(err.Error(), wallClock(), longestOutageRetry)
+		s.outage = s.outage.failed(err.Error(), wallClock(), longestOutageRetry)
 	}
 	return err
 }
 
 // withoutHeld waits until the log has been read as far as the newest item, and leaves
 // out the items that the log shows to have been put on hold by another filter.
-func (m *Mailer) withoutHeld(ctx context.Context, box *mailbox, ready []entry) ([]entry, error) {
-	unvetted := func(e entry) bool { return e.arrival > m.vetted }
-	if m.opts.LogCaughtUp == nil || !slices.ContainsFunc(ready, unvetted) {
+func (s *sender) withoutHeld(ctx context.Context, box *mailbox, ready []entry) ([]entry, error) {
+	unvetted := func(e entry) bool { return e.arrival > s.vetted }
+	if s.opts.LogCaughtUp == nil || !slices.ContainsFunc(ready, unvetted) {
 		return ready, nil
 	}
-	arrivals, _ := m.index.counts()
+	arrivals, _ := s.index.counts()
 	bounded, cancel := context.WithTimeout(ctx, logWait)
 	defer cancel()
-	if err := m.opts.LogCaughtUp(bounded); err != nil {
-		return nil, m.noteOutage(ctx, fmt.Errorf("cannot tell from Postfix's log whether this mail was put on hold: %w", err))
+	if err := s.opts.LogCaughtUp(bounded); err != nil {
+		return nil, s.noteOutage(ctx, fmt.Errorf("cannot tell from Postfix's log whether this mail was put on hold: %w", err))
 	}
-	m.vetted = arrivals
-	return slices.DeleteFunc(m.review(box).ready, unvetted), nil
+	s.vetted = arrivals
+	return slices.DeleteFunc(s.review(box).ready, unvetted), nil
 }
 
-// reserve charges the send budgets. A digest never draws on the urgent reserve.
-func (m *Mailer) reserve(box *mailbox, ready []entry) (undo func(), err error) {
-	if m.opts.Budget == nil {
+// withoutOvertaking leaves out the items that came after a message of their type
+// which is still held. That one would arrive last, with an outdated state.
+func (s *sender) withoutOvertaking(box *mailbox, ready []entry) []entry {
+	if s.opts.HeldSince == nil {
+		return ready
+	}
+	since := map[email.Type]time.Time{}
+	for _, kind := range typesOf(ready) {
+		since[kind] = s.opts.HeldSince(box.to, box.from, kind)
+	}
+	return slices.DeleteFunc(ready, func(e entry) bool {
+		held := since[e.Recipient.Labels.Type]
+		return !held.IsZero() && held.Before(e.Spooled)
+	})
+}
+
+// reserve charges the send limits. A digest never draws on the urgent reserve.
+func (s *sender) reserve(box *mailbox, ready []entry) (undo func(), err error) {
+	if s.opts.Budget == nil {
 		return func() {}, nil
 	}
 	newest := ready[len(ready)-1]
@@ -144,7 +192,7 @@ func (m *Mailer) reserve(box *mailbox, ready []entry) (undo func(), err error) {
 	if slices.ContainsFunc(ready, func(e entry) bool { return e.Recipient.Labels.Priority > email.Low }) {
 		to.Labels.Priority = email.Normal
 	}
-	undo, wait := m.opts.Budget.Reserve(email.Envelope{
+	undo, wait := s.opts.Budget.Reserve(email.Envelope{
 		Sender: newest.Sender, SendingDomain: box.from, Trusted: true, Recipients: []email.Recipient{to},
 	})
 	if wait > 0 {
@@ -154,7 +202,7 @@ func (m *Mailer) reserve(box *mailbox, ready []entry) (undo func(), err error) {
 }
 
 // allow charges each of the reader's allowances once. A flush goes even if one is used up.
-func (m *Mailer) allow(entries []entry) (undo func(), err error) {
+func (s *sender) allow(entries []entry) (undo func(), err error) {
 	var claims []limit.Claim
 	charged := map[limit.Key]bool{}
 	for i := range entries {
@@ -166,71 +214,76 @@ func (m *Mailer) allow(entries []entry) (undo func(), err error) {
 	if len(claims) == 0 {
 		return func() {}, nil
 	}
-	outcome := m.opts.Counters.Take(claims)[0]
+	outcome := s.opts.Counters.Take(claims)[0]
 	if !outcome.Granted {
 		return nil, &noRoom{"the recipient's own allowance", outcome.Levels[outcome.Blocker()].Wait}
 	}
-	return func() { m.opts.Counters.Refund(outcome) }, nil
+	return func() { s.opts.Counters.Refund(outcome) }, nil
 }
 
-func (m *Mailer) deliver(ctx context.Context, box *mailbox, b bundle) (sent int, err error) {
-	undo, err := m.allow(b.entries)
+func (s *sender) deliver(ctx context.Context, box *mailbox, b *bundle) (sent int, err error) {
+	undo, err := s.allow(b.entries)
 	if err != nil {
 		return 0, err
 	}
 	items := itemsOf(b.entries)
-	reply, err := m.postfix.Send(ctx, &b.message)
+	reply, err := s.postfix.Send(ctx, &b.message)
 	if err != nil {
 		undo()
 		if refusal, refused := errors.AsType[*reinject.Refusal](err); refused && refusal.Permanent {
-			m.park(items, spool.Parking{Parked: err.Error()})
+			s.park(items, spool.Parking{Parked: err.Error()})
 			return 0, nil
 		}
-		m.index.change(items, func(it *item, _ *mailbox) { it.offered = true })
+		s.index.change(items, func(it *item) { it.offered = true })
 		return 0, err
 	}
-	m.noteSent(box, items)
-	m.settle(items)
+	s.noteSent(box, items)
+	s.settle(items)
 	for i := range items {
 		if it := &items[i]; it.expiredBy(b.date) {
-			m.record(&it.Item, event.Expired, "only named in digest "+b.message.ID+": "+reply)
+			s.record(&it.Item, event.Expired, "only named in digest "+b.message.ID+": "+reply)
 		} else {
-			m.record(&it.Item, event.Digested, b.String()+": "+reply)
+			s.record(&it.Item, event.Digested, b.String()+": "+reply)
 		}
 	}
-	if m.opts.Preferences != nil && b.message.ID != "" {
+	if s.opts.Preferences != nil && b.message.ID != "" {
 		types := typesOf(governed(b.entries))
 		if len(types) == 0 {
 			types = typesOf(b.entries)
 		}
-		m.opts.Preferences.Sent(b.message.ID, box.to, box.from, types)
+		s.opts.Preferences.Sent(b.message.ID, box.to, box.from, types)
 	}
 	return len(items), nil
 }
 
-// settle takes items out for good. If the disk fails they are not sent again
-// while the daemon runs, and tidy keeps trying.
-func (m *Mailer) settle(items []item) {
-	for some := range slices.Chunk(stored(items), removeAtOnce) {
-		if m.noteWrite(m.spool.Remove(some)) != nil {
-			m.unremoved = append(m.unremoved, some...)
+// noteSent is Overtake for items that leave the spool ahead of older ones, which
+// may be parked, too large for the digest, or of a type that goes later.
+func (s *sender) noteSent(box *mailbox, sent []item) {
+	isSent, newest := map[uint64]bool{}, map[email.Topic]*item{}
+	for i := range sent { // oldest first
+		isSent[sent[i].ID], newest[sent[i].Topic] = true, &sent[i]
+	}
+	overtaking := map[email.Topic]*item{}
+	for _, left := range s.index.itemsIn(box) {
+		for _, about := range []email.Topic{left.Topic, left.Replies} {
+			if ahead := newest[about]; about != "" && ahead != nil && ahead.ID > left.ID && !isSent[left.ID] {
+				overtaking[about] = ahead
+			}
 		}
 	}
-	m.index.remove(items)
-}
-
-func itemsOf(entries []entry) []item {
-	return mapped(entries, func(e *entry) item { return e.item })
-}
-
-func stored(items []item) []spool.Item {
-	return mapped(items, func(it *item) spool.Item { return it.Item })
-}
-
-func mapped[From, To any](list []From, convert func(*From) To) []To {
-	converted := make([]To, len(list))
-	for i := range list {
-		converted[i] = convert(&list[i])
+	for about, ahead := range overtaking {
+		isLeft := func(it *item) bool { return it.ID < ahead.ID && !isSent[it.ID] }
+		s.index.overtake(box, about, isLeft, spool.Later{Subject: oneLine(s.headerOf(ahead).Text("Subject")), Time: ahead.Spooled})
 	}
-	return converted
+}
+
+// settle takes items out for good. If the disk fails they are not sent again
+// while the daemon runs, and tidy keeps trying.
+func (s *sender) settle(items []item) {
+	for some := range slices.Chunk(stored(items), removeAtOnce) {
+		if s.noteWrite(s.spool.Remove(some)) != nil {
+			s.unremoved = append(s.unremoved, some...)
+		}
+	}
+	s.index.remove(items)
 }

@@ -5,35 +5,13 @@ import (
 	"time"
 
 	"postweir/internal/email"
+	"postweir/internal/prefs"
 )
-
-// Status describes the whole spool.
-type Status struct {
-	// Items includes the Parked ones.
-	Items      int `json:"items"`
-	Parked     int `json:"parked"`
-	Recipients int `json:"recipients"`
-	// Bytes is how much of the Limit is taken.
-	Bytes  int64     `json:"bytes"`
-	Limit  int64     `json:"limit"`
-	Oldest time.Time `json:"oldest,omitzero"`
-}
 
 // Status counts what is spooled.
 func (m *Mailer) Status() Status {
-	s := Status{Bytes: m.spool.Used(), Limit: int64(m.opts.Config().Digest.SpoolSize)}
-	x := m.index
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	s.Recipients, s.Parked = len(x.people), x.parked
-	for _, items := range x.messages {
-		s.Items += len(items)
-		for _, it := range items {
-			if s.Oldest.IsZero() || it.Spooled.Before(s.Oldest) {
-				s.Oldest = it.Spooled
-			}
-		}
-	}
+	s := m.index.status()
+	s.Bytes, s.Limit = m.spool.Used(), int64(m.opts.Config().Digest.SpoolSize)
 	return s
 }
 
@@ -122,27 +100,44 @@ func (m *Mailer) Items(s Selection) []Item {
 	return list
 }
 
-func (m *Mailer) describe(box *mailbox, items []item) []Item {
-	r, now := m.index.retryOf(box), wallClock()
-	entries, after := m.entries(items, now), m.opts.Config().Digest.After
+// describe tells of each of a mailbox's items when it goes, and why.
+func (m *Mailer) describe(box *mailbox, items []item) (list []Item) {
+	r, now := m.index.due.retryOf(box), wallClock()
+	entries := m.opts.entries(items, now)
 	next := map[email.Type]time.Time{}
 	for _, together := range byDigest(entries) {
-		next[together[0].digest] = later(decide(together, after, now).due, r.at)
+		next[together[0].digest] = later(decide(together, now).due, r.at)
 	}
-	return mapped(items, func(it *item) Item {
+	for _, it := range items {
 		labels := it.Recipient.Labels
 		described := Item{
 			QueueID: it.QueueID, Recipient: box.to, SendingDomain: box.from, Sender: it.Sender, Priority: labels.Priority,
 			Type: labels.Type, Topic: it.Topic, Bytes: it.Size, Spooled: it.Spooled, Parked: it.Parked != "", Why: it.Parked,
 		}
-		if !described.Parked {
+		if !described.Parked { // each of these has an entry, in the same order
 			e := &entries[0]
 			entries = entries[1:]
 			described.Due, described.Why = next[e.digest], cmp.Or(r.why, e.choice.Why)
 			if e.earliest(now).After(later(described.Due, now)) {
-				described.Due = e.due(after, now)
+				described.Due = e.due(now)
 			}
 		}
-		return described
-	})
+		list = append(list, described)
+	}
+	return list
+}
+
+// Mutable counts a person's spooled items that muting would delete, by their
+// sending domain and type.
+func (m *Mailer) Mutable(address email.Address) map[prefs.Scope]int {
+	counts, now := map[prefs.Scope]int{}, wallClock()
+	if address == "" { // which would select everyone
+		return counts
+	}
+	for _, it := range m.selected(Selection{Address: address}) {
+		if choice := m.opts.choice(&it.Item, now); choice.Applies && !choice.Muted {
+			counts[prefs.Scope{Domain: it.Domain, Type: it.Recipient.Labels.Type}]++
+		}
+	}
+	return counts
 }
