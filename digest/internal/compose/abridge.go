@@ -1,54 +1,101 @@
 package compose
 
 import (
+	"bytes"
 	"cmp"
+	"html/template"
+	"io"
+	"mime/quotedprintable"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"postweir/internal/words"
 )
 
-// briefLength is how much of an item an abridged digest shows, in characters.
-const briefLength = 120
+const (
+	// maxHTML, as encoded, stays below the size at which Gmail clips a message, about 102 KB.
+	maxHTML = 95_000
+	// maxBrief is more one-line items than can fit in maxHTML.
+	maxBrief = 600
+	// fewRepeats is how many repeats of a message the HTML shows if it has no room for all.
+	fewRepeats = 10
+	// briefLength is how much of an item an abridged digest shows, in characters.
+	briefLength = 120
+	// fullTextFile holds all items when the HTML cannot.
+	fullTextFile = "all-notifications.txt"
+)
 
-// withFewRepeats shows every item in full, but of each one's repeats only the latest.
-func (v *view) withFewRepeats(most int) *view {
-	short := *v
-	short.FullText = fullTextFile
-	short.Sections = mapped(v.Sections, func(s *section) *section {
-		section := *s
-		section.Threads = mapped(s.Threads, func(t *thread) *thread {
-			thread := *t
-			thread.Items = mapped(t.Items, func(it *item) *item { return it.withFewRepeats(most) })
-			return &thread
-		})
-		return &section
-	})
-	return &short
+// fitHTML shows everything if it can, else only the latest repeats, else each item in a line,
+// else only the latest items. It may take repeats out of the view.
+func fitHTML(t *template.Template, v *view) (html string, abridged bool, err error) {
+	var items []*item
+	for _, s := range v.Sections {
+		items = append(items, s.items...)
+	}
+	differing := 0 // the repeats that have a line of their own
+	for _, it := range items {
+		if it.Repeats != nil {
+			differing += len(it.Repeats.Items)
+		}
+	}
+	if len(items)+differing <= maxBrief {
+		html, err = execute(t, v)
+		if err != nil || encodedSize(html) <= maxHTML {
+			return html, false, err
+		}
+	}
+	v.FullText = fullTextFile
+	if differing > fewRepeats && len(items) <= maxBrief {
+		for _, it := range items {
+			it.Repeats = it.Repeats.latest(fewRepeats)
+		}
+		html, err = execute(t, v)
+		if err != nil || encodedSize(html) <= maxHTML {
+			return html, true, err
+		}
+	}
+	for room := min(len(items), maxBrief); ; {
+		html, err = execute(t, v.abridged(room))
+		size := encodedSize(html)
+		if err != nil || size <= maxHTML || room == 1 {
+			return html, true, err
+		}
+		room = max(1, room*maxHTML/size*95/100)
+	}
 }
 
-func (it *item) withFewRepeats(most int) *item {
-	short := *it
-	if it.Repeats != nil {
-		latest := *it.Repeats
-		latest.Omitted = max(len(latest.Items)-most, 0)
-		latest.Items, short.Repeats = latest.Items[latest.Omitted:], &latest
+func encodedSize(text string) int {
+	var encoded bytes.Buffer
+	encoder := quotedprintable.NewWriter(&encoded)
+	_, _ = io.WriteString(encoder, text) // a buffer takes all
+	encoder.Close()
+	return encoded.Len()
+}
+
+// latest is a copy with at most n items. It is nil if r is.
+func (r *repeats) latest(n int) *repeats {
+	if r == nil {
+		return nil
 	}
+	short, older := *r, max(len(r.Items)-n, 0)
+	short.Items, short.Omitted = r.Items[older:], r.Omitted+older
 	return &short
 }
 
 // abridged has room for so many items, in a line each. The types share that room.
 func (v *view) abridged(room int) *view {
 	short := *v
-	short.FullText, short.Abridged, short.Omitted, short.Sections = fullTextFile, true, v.Count, nil
+	short.Abridged, short.Omitted, short.Sections = true, v.Count, nil
 	sections := v.Sections[:min(len(v.Sections), room)]
 	shares := map[*section]int{}
-	for i, s := range slices.SortedStableFunc(slices.Values(sections), func(a, b *section) int { return a.items - b.items }) {
-		shares[s] = min(s.items, room/(len(sections)-i))
+	for i, s := range slices.SortedStableFunc(slices.Values(sections), func(a, b *section) int { return len(a.items) - len(b.items) }) {
+		shares[s] = min(len(s.items), room/(len(sections)-i))
 		room -= shares[s]
 	}
 	for _, s := range sections {
-		kept := v.latest(s, shares[s])
+		kept := s.latest(shares[s], v.locale.language)
 		short.Sections = append(short.Sections, kept)
 		for _, t := range kept.Threads {
 			short.Omitted -= t.Count - t.Omitted
@@ -59,12 +106,12 @@ func (v *view) abridged(room int) *view {
 
 // latest keeps n items: each thread's last, then each one's last but one, and so
 // on, so that a busy thread does not crowd out a quiet one.
-func (v *view) latest(s *section, n int) *section {
+func (s *section) latest(n int, language words.Language) *section {
 	type place struct {
 		thread       *thread
 		behind, rank int
 	}
-	places := make([]place, 0, s.items)
+	places := make([]place, 0, len(s.items))
 	for _, t := range s.Threads {
 		for i, it := range t.Items {
 			places = append(places, place{t, len(t.Items) - i, it.order})
@@ -82,9 +129,9 @@ func (v *view) latest(s *section, n int) *section {
 		}
 		kept := &thread{Count: t.Count, Omitted: t.Count, Anchor: t.Anchor}
 		for _, it := range t.Items[len(t.Items)-shares[t]:] {
-			kept.Items, kept.Omitted = append(kept.Items, it.brief(v.T("Open"))), kept.Omitted-it.count()
+			kept.Items, kept.Omitted = append(kept.Items, it.brief(language.T("Open"))), kept.Omitted-it.count()
 		}
-		v.setSubjects(kept)
+		kept.setSubjects(language)
 		kept.From = t.From
 		short.Threads = append(short.Threads, kept)
 	}
@@ -93,7 +140,8 @@ func (v *view) latest(s *section, n int) *section {
 
 // brief keeps the item's first words, and its main link under the given name.
 func (it *item) brief(open string) *item {
-	short := it.withFewRepeats(0)
+	short := *it
+	short.Repeats = it.Repeats.latest(0)
 	short.body, short.footer, short.ReplyLink, short.Unsubscribe, short.Links = nil, nil, "", "", nil
 	var text strings.Builder
 	for i, l := range it.body {
@@ -117,7 +165,7 @@ func (it *item) brief(open string) *item {
 	if url := it.mainLink(); url != "" {
 		short.Links = []link{{Text: open, URL: url}}
 	}
-	return short
+	return &short
 }
 
 // siteOf is the host of a web address, or the mailbox of a mail address.

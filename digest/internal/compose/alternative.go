@@ -20,7 +20,7 @@ func chooseAlternative(plain, rich []line) []line {
 		}
 	}
 	// Where both say the same, the HTML reads better if there are links, since it names them.
-	if !saysMore && (pointsToHTML || len(linksIn(plain)) > 0) {
+	if !saysMore && (pointsToHTML || len(linksIn(plain...)) > 0) {
 		return rich
 	}
 	return withMissing(plain, rich)
@@ -28,10 +28,10 @@ func chooseAlternative(plain, rich []line) []line {
 
 // withMissing adds to plain, above its footer, the lines and links that only rich has.
 func withMissing(plain, rich []line) []line {
-	inPlain, linked := termsOf(wordingOf(plain)), addressesOf(linksIn(plain))
+	inPlain, linked := termsOf(wordingOf(plain)), addressesIn(plain)
 	var missing []line
 	for _, l := range rich {
-		links := slices.DeleteFunc(l.links(), func(link span) bool { return linked[link.url] })
+		links := slices.DeleteFunc(linksIn(l), func(link span) bool { return linked[link.url] })
 		if !inPlain.hasWordsOf(l.wording()) {
 			missing = append(missing, l)
 		} else if len(links) > 0 {
@@ -44,3 +44,14 @@ func withMissing(plain, rich []line) []line {
 }
 
 func wordingOf(lines []line) string { return strings.Join(mapped(lines, line.wording), "\n") }
+
+// linkLine puts links side by side.
+func linkLine(links []span) (l line) {
+	for i, link := range links {
+		if i > 0 {
+			l.spans = append(l.spans, span{text: " · "})
+		}
+		l.spans = append(l.spans, link)
+	}
+	return l
+}

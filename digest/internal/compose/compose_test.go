@@ -31,7 +31,7 @@ type opened struct {
 }
 
 func digestOf(sources ...Source) Digest {
-	var r Reader
+	r := NewReader(config.Digest{})
 	return Digest{ID: "test", Date: morning, To: "eve@example.org", Sender: "bounces@example.com", Domain: "example.com", Notes: mapped(sources, r.Read)}
 }
 

@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"iter"
 	"slices"
 	"strings"
 	"unicode"
@@ -23,7 +22,8 @@ const (
 
 // differences collects what a repeat has in place of its first copy.
 type differences struct {
-	lines []line
+	// found has the words to show for each line that differs.
+	found [][]span
 	// shown holds the words that were replaced, each with its replacement.
 	shown map[[2]span]bool
 }
@@ -38,10 +38,14 @@ func differencesOf(first, repeat []line, edits []lcs.Diff) []line {
 		start, repeatStart = e.End, e.ReplEnd
 	}
 	d.compare(first[start:], repeat[repeatStart:])
-	if len(d.lines) == 0 || len(d.lines) > maxJoined {
-		return d.lines
+	if len(d.found) == 0 || len(d.found) > maxJoined {
+		return mapped(d.found, lineOf)
 	}
-	return []line{joined(" · ", slices.Values(mapped(d.lines, func(l line) []span { return l.spans })))}
+	all := d.found[0]
+	for _, words := range d.found[1:] {
+		all = slices.Concat(all, []span{{text: "·"}}, words)
+	}
+	return []line{lineOf(all)}
 }
 
 func (d *differences) compare(first, repeat []line) {
@@ -88,9 +92,8 @@ func (d *differences) changedWords(before, words []span) (shown []span) {
 // isShown reports whether the same id was replaced in the same way before, as an order's
 // number is all over an error report. It notes the replacement.
 func (d *differences) isShown(before, after span) bool {
-	for _, word := range []*span{&before, &after} {
-		word.text = strings.Trim(word.text, `"'()[]<>,.:;`)
-	}
+	const punctuation = `"'()[]<>,.:;`
+	before.text, after.text = strings.Trim(before.text, punctuation), strings.Trim(after.text, punctuation)
 	pair := [2]span{before, after}
 	known := d.shown[pair]
 	d.shown[pair] = len(after.text) >= minID
@@ -99,7 +102,7 @@ func (d *differences) isShown(before, after span) bool {
 
 func (d *differences) add(words []span) {
 	if len(words) > 0 {
-		d.lines = append(d.lines, joined(" ", slices.Chunk(words, 1)))
+		d.found = append(d.found, words)
 	}
 }
 
@@ -127,21 +130,19 @@ func (l line) words() (words []span) {
 	return words
 }
 
-// joined puts a separator between the pieces, and copies them so that their message can be freed.
-func joined(separator string, pieces iter.Seq[[]span]) (l line) {
+// lineOf puts spaces between the words, and copies them so that their message can be freed.
+func lineOf(words []span) (l line) {
 	var text strings.Builder
-	between := ""
-	for piece := range pieces {
-		text.WriteString(between)
-		between = separator
-		for _, s := range piece {
-			if s.url == "" {
-				text.WriteString(s.text)
-				continue
-			}
-			l.spans = append(l.spans, span{text: text.String()}, span{text: strings.Clone(s.text), url: strings.Clone(s.url)})
-			text.Reset()
+	for i, word := range words {
+		if i > 0 {
+			text.WriteString(" ")
 		}
+		if word.url == "" {
+			text.WriteString(word.text)
+			continue
+		}
+		l.spans = append(l.spans, span{text: text.String()}, span{text: strings.Clone(word.text), url: strings.Clone(word.url)})
+		text.Reset()
 	}
 	l.spans = append(l.spans, span{text: text.String()})
 	return l

@@ -28,7 +28,7 @@ func isRule(text string) bool { return text != "-" && strings.Trim(text, "-—_=
 
 // isLink is true of a line that holds one link and no other word.
 func isLink(l line) bool {
-	return len(l.links()) == 1 && !slices.ContainsFunc(l.spans, func(s span) bool {
+	return len(linksIn(l)) == 1 && !slices.ContainsFunc(l.spans, func(s span) bool {
 		return s.url == "" && strings.ContainsFunc(s.text, func(r rune) bool { return isInWord(r) || unicode.IsSymbol(r) })
 	})
 }
@@ -46,36 +46,11 @@ func splitFooter(lines []line) (body, footer []line) {
 	return lines[:start], slices.DeleteFunc(slices.Clone(lines[start:]), func(l line) bool { return isRule(l.text()) })
 }
 
-// takeSharedFooter removes from the items, and returns, the small print that is the
-// same in all that have any, links included. No other line ever leaves its item.
-func takeSharedFooter(items []*item) (common []line) {
-	key := func(l line) string { return plainText([]line{l}) }
-	times, footers := map[string]int{}, 0
-	for _, it := range items {
-		own := map[string]bool{}
-		for _, l := range it.footer {
-			if isSmallPrint(l) && !own[key(l)] {
-				own[key(l)] = true
-				times[key(l)]++
-			}
-		}
-		footers += min(len(own), 1)
-	}
-	isShared := func(l line) bool { return footers > 1 && times[key(l)] == footers }
-	for _, it := range items {
-		if common == nil && slices.ContainsFunc(it.footer, isShared) {
-			common = slices.DeleteFunc(slices.Clone(it.footer), func(l line) bool { return !isShared(l) })
-		}
-		it.footer = slices.DeleteFunc(slices.Clone(it.footer), isShared)
-	}
-	return common
-}
-
 // labelLinks turns "View it online:" and the address after it into one link.
 func labelLinks(footer []line) (labelled []line) {
 	for _, l := range footer {
 		spans, previous := l.spans, len(labelled)-1
-		if len(spans) == 1 && spans[0].isBare() && previous >= 0 && len(labelled[previous].links()) == 0 &&
+		if len(spans) == 1 && spans[0].isBare() && previous >= 0 && len(linksIn(labelled[previous])) == 0 &&
 			strings.HasSuffix(labelled[previous].text(), ":") {
 			spans, labelled = []span{{text: labelled[previous].text()}, spans[0]}, labelled[:previous]
 		}
@@ -86,12 +61,4 @@ func labelLinks(footer []line) (labelled []line) {
 		labelled = append(labelled, line{spans: spans})
 	}
 	return labelled
-}
-
-func mapped[From, To any](list []From, convert func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, element := range list {
-		converted[i] = convert(element)
-	}
-	return converted
 }

@@ -89,15 +89,6 @@ func format(a *mail.Address) string {
 // would bounce such a digest at providers that lack it, though they took the originals.
 func needsUTF8(formatted string) bool { return !plainValue.MatchString(formatted) }
 
-// shared is the value that all notes have, or else the zero value.
-func shared[T comparable](notes []*Note, value func(*Note) T) (none T) {
-	all := value(notes[0])
-	if slices.ContainsFunc(notes, func(n *Note) bool { return value(n) != all }) {
-		return none
-	}
-	return all
-}
-
 // setReplyFields keeps only what all items share, so that a reply never lands in the wrong thread.
 func setReplyFields(h *mail.Header, notes []*Note) {
 	references := notes[0].references

@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"hash/maphash"
 	"regexp"
 	"slices"
 	"strings"
@@ -70,61 +69,48 @@ func unmarkedHistory(body []line) int {
 	return -1
 }
 
-// phrases are the words, and pairs of neighbouring words, that some text held.
-// They recognise a quotation however it was wrapped.
-type phrases map[uint64]struct{}
-
-// eachPhrase visits a line's phrases, and returns its last word for the next line to follow.
-func eachPhrase(l line, previous uint64, visit func(uint64)) uint64 {
-	for word := range strings.FieldsFuncSeq(l.text(), func(r rune) bool { return unicode.IsSpace(r) || r == '<' || r == '>' || r == '*' }) {
-		hash := maphash.String(hashSeed, word)
-		visit(hash)
-		if previous != 0 {
-			visit(previous*31 + hash)
-		}
-		previous = hash
-	}
-	return previous
-}
-
-func (p *phrases) add(lines []line) {
-	if *p == nil {
-		*p = phrases{}
-	}
-	full := len(*p) + 2*maxRemembered
-	var previous uint64
+// phrasesIn lists each word, and each pair of neighbouring words. By these a
+// quotation is recognised however it was wrapped.
+func phrasesIn(lines ...line) (phrases []term) {
+	var previous term
 	for _, l := range lines {
-		previous = eachPhrase(l, previous, func(hash uint64) {
-			if len(*p) < full {
-				(*p)[hash] = struct{}{}
+		for text := range strings.FieldsFuncSeq(l.text(), func(r rune) bool { return unicode.IsSpace(r) || r == '<' || r == '>' || r == '*' }) {
+			word := termOf(text)
+			phrases = append(phrases, word)
+			if previous != 0 {
+				phrases = append(phrases, previous*31+word)
 			}
-		})
+			previous = word
+		}
 	}
+	return phrases
 }
 
-func (p phrases) has(l line) bool {
-	all := true
-	eachPhrase(l, 0, func(hash uint64) {
-		_, known := p[hash]
-		all = all && known
-	})
-	return all
+// remember adds a message's phrases to those that have been said.
+func remember(lines []line, said terms) {
+	full := len(said) + 2*maxRemembered
+	for _, phrase := range phrasesIn(lines...) {
+		if len(said) < full {
+			said[phrase] = true
+		}
+	}
 }
 
 // notYetShown drops the lines of history that the digest has shown already. Of the
 // attributions that led to them, it returns the new ones apart, to say what was quoted.
-func (p phrases) notYetShown(history []line) (kept, attributions []line) {
+func notYetShown(history []line, said terms) (kept, attributions []line) {
 	leadsToKept := false
 	for i, l := range slices.Backward(history) {
 		text := l.text()
 		leads := isAttribution(l) || quotedHeader.MatchString(text) || originalMessage.MatchString(text) ||
 			strings.HasPrefix(text, "On ") && i+1 < len(history) && !history[i+1].gap && isAttribution(history[i+1])
+		isNew := !said.hasAll(phrasesIn(l))
 		if !leads {
-			leadsToKept = !p.has(l)
+			leadsToKept = isNew
 		}
 		if leadsToKept {
 			kept = append(kept, l)
-		} else if leads && !p.has(l) {
+		} else if leads && isNew {
 			attributions = append(attributions, l)
 		}
 	}

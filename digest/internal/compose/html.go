@@ -32,8 +32,8 @@ type htmlReader struct {
 	current line
 	run     strings.Builder
 	style   span
-	// glue goes before the next text within a line, and bullet before the next text that starts one.
-	glue, bullet string
+	// separator goes before the next text within a line, and bullet before the next text that starts one.
+	separator, bullet string
 
 	// base is the page's own address, if it gives one.
 	base *url.URL
@@ -55,6 +55,7 @@ type htmlReader struct {
 	// atEdge is set between the end of a span and the next text.
 	atEdge bool
 
+	// pictures is set if the page has an image that is not small, and lossy if it shows something that lines cannot.
 	pictures, lossy bool
 }
 
@@ -65,9 +66,11 @@ type openElement struct {
 }
 
 func (e *openElement) follow(t html.Token) {
-	if e.depth > 0 && t.DataAtom == e.name && t.Type == html.StartTagToken {
+	switch {
+	case e.depth == 0 || t.DataAtom != e.name:
+	case t.Type == html.StartTagToken:
 		e.depth++
-	} else if e.depth > 0 && t.DataAtom == e.name && t.Type == html.EndTagToken {
+	case t.Type == html.EndTagToken:
 		e.depth--
 	}
 }
@@ -211,9 +214,9 @@ func (r *htmlReader) open(t html.Token) {
 	case atom.Input:
 		r.tickBox(t)
 	case atom.Td, atom.Th:
-		r.glue = " · "
+		r.separator = " · "
 		if strings.HasSuffix(r.run.String(), ":") {
-			r.glue = " "
+			r.separator = " "
 		}
 	case atom.Del, atom.S, atom.Strike:
 		r.text("[-")
@@ -327,23 +330,23 @@ func (r *htmlReader) text(text string) {
 		}
 		return
 	}
-	if rest := strings.TrimLeft(text, " \r\n\t\u00a0"); r.isEmpty() && !isBlank(clean(rest)) && strings.Count(text[:len(text)-len(rest)], "\u00a0") > 1 {
-		r.write(clean(strings.TrimLeft(text[:len(text)-len(rest)], " \r\n\t"))) // indented with &nbsp;
+	rest := strings.TrimLeft(text, " \r\n\t\u00a0")
+	indent := text[:len(text)-len(rest)]
+	if r.isEmpty() && strings.Count(indent, "\u00a0") > 1 && !isBlank(clean(rest)) { // indented with &nbsp;
+		r.write(clean(strings.TrimLeft(indent, " \r\n\t")))
 		text = rest
 	}
 	text = clean(text)
-	if strings.HasPrefix(text, " ") && r.glue == "" {
-		r.glue = " "
+	if strings.HasPrefix(text, " ") && r.separator == "" {
+		r.separator = " "
 	}
 	if !isBlank(text) {
 		r.write(strings.Join(strings.Fields(text), " "))
 		if strings.HasSuffix(text, " ") {
-			r.glue = " "
+			r.separator = " "
 		}
 	}
 }
-
-func isDigit(c byte) bool { return c >= '0' && c <= '9' }
 
 func (r *htmlReader) isEmpty() bool { return len(r.current.spans) == 0 && r.run.Len() == 0 }
 
@@ -351,23 +354,23 @@ func (r *htmlReader) write(text string) {
 	if r.raised && strings.IndexAny(text, "0123456789-−") == 0 { // or 10³ would read as 103
 		text = "^" + text
 	}
-	if before := r.run.String(); r.atEdge && r.glue == "" && before != "" && text != "" && isDigit(before[len(before)-1]) && isDigit(text[0]) {
-		r.glue = " " // a style sheet may set two figures apart
+	if before := r.run.String(); r.atEdge && r.separator == "" && before != "" && text != "" && isDigit(before[len(before)-1]) && isDigit(text[0]) {
+		r.separator = " " // a style sheet may set two figures apart
 	}
 	r.raised, r.unnamed, r.atEdge = false, false, false
 	blanks := strings.Repeat("– · ", r.table.fill())
 	if r.isEmpty() {
 		r.current.quote, r.current.code = r.quote > 0, r.pre > 0
-		r.glue, r.bullet = r.bullet, ""
+		r.separator, r.bullet = r.bullet, ""
 	}
-	r.glue += blanks
+	r.separator += blanks
 	style := span{url: r.link, bold: r.bold > 0 && r.link == ""}
-	if style != r.style && r.glue != "" {
-		r.add(span{}, r.glue)
-		r.glue = ""
+	if style != r.style && r.separator != "" {
+		r.add(span{}, r.separator)
+		r.separator = ""
 	}
-	r.add(style, r.glue+text)
-	r.glue = ""
+	r.add(style, r.separator+text)
+	r.separator = ""
 }
 
 func (r *htmlReader) add(style span, text string) {

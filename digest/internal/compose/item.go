@@ -10,7 +10,17 @@ import (
 	"time"
 
 	"github.com/emersion/go-message/mail"
+
+	"postweir/internal/email"
+	"postweir/internal/words"
 )
+
+// locale is how a digest writes its own phrases and its items' times.
+type locale struct {
+	language words.Language
+	zone     *time.Location
+	layout   string
+}
 
 // item is one notification as the templates see it.
 type item struct {
@@ -55,22 +65,22 @@ type link struct {
 
 var noReply = regexp.MustCompile(`(?i)^(no|do[-_.]?not)[-_.]?reply\b`)
 
-func (v *view) newItem(n *Note, order int) *item {
-	at := n.time.In(v.zone)
+func newItem(n *Note, order int, l locale) *item {
+	at := n.time.In(l.zone)
 	it := &item{
-		Subject: n.subject, From: cmp.Or(n.from.Name, n.from.Address), Address: n.from.Address, Time: at, When: at.Format(v.layout),
+		Subject: n.subject, From: cmp.Or(n.from.Name, n.from.Address), Address: n.from.Address, Time: at, When: at.Format(l.layout),
 		Unsubscribe: n.unsubscribeLink(), Files: n.files, Cut: n.cut, Expired: n.expired,
 		note: n, newest: n, order: order, body: n.body, footer: n.footer,
 	}
-	it.UnsubscribeShown = addressesOf(linksIn(slices.Concat(n.body, n.footer)))[it.Unsubscribe]
+	it.UnsubscribeShown = addressesIn(slices.Concat(n.body, n.footer))[it.Unsubscribe]
 	if n.original != nil {
 		it.Attachment = n.fileName(order)
-		it.AttachmentNote = v.T("See the attached %s", it.Attachment)
+		it.AttachmentNote = l.language.T("See the attached %s", it.Attachment)
 		if n.cut {
-			it.AttachmentNote = v.T("The whole message is attached as %s", it.Attachment)
+			it.AttachmentNote = l.language.T("The whole message is attached as %s", it.Attachment)
 		}
 		if len(n.files) > 0 {
-			it.AttachmentNote = v.T("%s, with %s", it.AttachmentNote, strings.Join(n.files, ", "))
+			it.AttachmentNote = l.language.T("%s, with %s", it.AttachmentNote, strings.Join(n.files, ", "))
 		}
 	}
 	replyTo := mapped(n.replyTo, func(a *mail.Address) string { return a.Address })
@@ -82,6 +92,9 @@ func (v *view) newItem(n *Note, order int) *item {
 	}
 	return it
 }
+
+// maxSubject is the longest subject that is written, in characters.
+const maxSubject = 200
 
 // replyLink starts a reply to the notification itself (RFC 6068 section 6.1).
 func replyLink(to []string, n *Note) string {
@@ -102,7 +115,7 @@ func (it *item) takeLinks() {
 		if !isLink(l) {
 			return false
 		}
-		only := l.links()[0]
+		only := linksIn(l)[0]
 		it.Links = append(it.Links, link{only.label(), only.url, only.isBare()})
 		return true
 	})
@@ -153,13 +166,13 @@ type repeats struct {
 }
 
 // addRepeat makes the item stand for a later copy too.
-func (v *view) addRepeat(it, repeat *item) {
+func (it *item) addRepeat(repeat *item, l locale) {
 	if it.Repeats == nil {
 		it.Repeats = &repeats{Count: 1, first: repeat.note.first}
 	}
 	repeat.body, repeat.footer = repeat.note.differences, nil
 	if len(repeat.body) == 0 && it.newest != it.note && len(it.newest.differences) > 0 { // or the difference would seem to last
-		repeat.body = []line{{spans: []span{{text: v.T("The same as the first again.")}}}}
+		repeat.body = []line{{spans: []span{{text: l.language.T("The same as the first again.")}}}}
 	}
 	it.Repeats.Count++
 	it.Repeats.Last, it.order, it.newest = repeat.When, repeat.order, repeat.note
@@ -167,8 +180,51 @@ func (v *view) addRepeat(it, repeat *item) {
 	if repeat.ReplyTo == it.ReplyTo {
 		repeat.ReplyTo, repeat.ReplyLink = "", ""
 	}
-	repeat.UnsubscribeShown = repeat.UnsubscribeShown || repeat.Unsubscribe == it.Unsubscribe || addressesOf(linksIn(repeat.body))[repeat.Unsubscribe]
+	repeat.UnsubscribeShown = repeat.UnsubscribeShown || repeat.Unsubscribe == it.Unsubscribe || addressesIn(repeat.body)[repeat.Unsubscribe]
 	if len(repeat.body) > 0 || repeat.Attachment != "" || repeat.ReplyTo != "" || !repeat.UnsubscribeShown {
 		it.Repeats.Items = append(it.Repeats.Items, repeat)
 	}
+}
+
+// itemsOf makes one item of each note, or of a note and its repeats.
+func itemsOf(notes []*Note, l locale) (items []*item) {
+	repeats := map[*firstCopy]int{}
+	for _, n := range notes {
+		repeats[n.first]++
+	}
+	byNote := map[*Note]*item{}
+	for i, n := range notes {
+		it := newItem(n, i, l)
+		if n.first != nil && n.first.collapses(repeats[n.first]) {
+			byNote[n.first.note].addRepeat(it, l)
+		} else {
+			items, byNote[n] = append(items, it), it
+		}
+	}
+	return items
+}
+
+// laterItems names the message that overtook a topic's last note, so that the
+// digest does not leave the reader with an alert that is over.
+func laterItems(notes []*Note, l locale) (items []*item) {
+	last, later := map[email.Topic]*Note{}, map[email.Topic]Later{}
+	for _, n := range notes {
+		last[n.topic] = n
+		if n.later.Time.After(later[n.topic].Time) {
+			later[n.topic] = n.later
+		}
+	}
+	for _, n := range notes {
+		newer := later[n.topic]
+		if last[n.topic] != n || newer.Time.IsZero() || newer.Time.Before(n.spooled) {
+			continue
+		}
+		it := newItem(&Note{
+			kind: n.kind, topic: n.topic, from: n.from, time: newer.Time, subject: shorten(oneLine(newer.Subject), maxTitle),
+			body: []line{{spans: []span{{text: l.language.T("This came later, and was already sent to you."), bold: true}}}},
+		}, len(notes)+len(items), l)
+		it.Later, it.ReplyTo, it.ReplyLink = true, "", ""
+		items = append(items, it)
+	}
+	return items
 }

@@ -10,8 +10,12 @@ import (
 	"golang.org/x/text/encoding/charmap"
 )
 
-// maxURL is above what browsers and mail clients reliably open.
-const maxURL = 4000
+const (
+	// maxURL is above what browsers and mail clients reliably open.
+	maxURL = 4000
+	// maxLinks is the most that are shown of one notification.
+	maxLinks = 40
+)
 
 // span is a run of text, which may be a link.
 type span struct {
@@ -37,15 +41,6 @@ func (l line) text() string {
 	return text.String()
 }
 
-func (l line) links() (links []span) {
-	for _, s := range l.spans {
-		if s.url != "" {
-			links = append(links, s)
-		}
-	}
-	return links
-}
-
 // wording is a line without its bare addresses.
 func (l line) wording() string {
 	var text strings.Builder
@@ -59,29 +54,24 @@ func (l line) wording() string {
 	return text.String()
 }
 
-func linksIn(lines []line) (links []span) {
+func linksIn(lines ...line) (links []span) {
 	for _, l := range lines {
-		links = append(links, l.links()...)
+		for _, s := range l.spans {
+			if s.url != "" {
+				links = append(links, s)
+			}
+		}
 	}
 	return links
 }
 
-func addressesOf(links []span) map[string]bool {
+// addressesIn is where the lines' links lead.
+func addressesIn(lines []line) map[string]bool {
 	addresses := map[string]bool{}
-	for _, link := range links {
+	for _, link := range linksIn(lines...) {
 		addresses[link.url] = true
 	}
 	return addresses
-}
-
-func linkLine(links []span) (l line) {
-	for i, link := range links {
-		if i > 0 {
-			l.spans = append(l.spans, span{text: " · "})
-		}
-		l.spans = append(l.spans, link)
-	}
-	return l
 }
 
 // characters counts what a reader must read, which a bare address is not.
@@ -183,4 +173,12 @@ func safeURL(raw string) string {
 		}
 	}
 	return safe.String()
+}
+
+func mapped[From, To any](list []From, convert func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, element := range list {
+		converted[i] = convert(element)
+	}
+	return converted
 }

@@ -3,29 +3,32 @@ package compose
 import (
 	"cmp"
 	"fmt"
-	"mime"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/emersion/go-message/charset"
 	"github.com/emersion/go-message/mail"
 
 	"postweir/internal/email"
 	"postweir/internal/words"
 )
 
-// Limits on what is taken from a header, in characters or bytes.
 const (
-	maxTitle      = 500
-	maxName       = 80
-	maxAddress    = 320
-	maxHeaderText = 900
+	// maxTitle is the longest subject that is shown whole, in characters.
+	maxTitle = 500
 	// A thread's root and its latest messages are enough to place a reply (RFC 5537 section 3.4.4).
 	maxReferences = 20
+	// minSaving is how many characters collapsing must save. A few short messages read better whole.
+	minSaving = 300
 )
+
+// Later is a newer message on the same topic, which the reader already has.
+type Later struct {
+	Subject string
+	Time    time.Time
+}
 
 // Note is what a digest shows of one message.
 type Note struct {
@@ -81,6 +84,15 @@ func LanguageOf(notes []*Note) (l words.Language) {
 	return l
 }
 
+// shared is the value that all notes have, or else the zero value.
+func shared[T comparable](notes []*Note, value func(*Note) T) (none T) {
+	all := value(notes[0])
+	if slices.ContainsFunc(notes, func(n *Note) bool { return value(n) != all }) {
+		return none
+	}
+	return all
+}
+
 func (n *Note) isReply() bool {
 	return n.inReplyTo != "" || len(n.references) > 0 || withoutRe(n.subject) != n.subject
 }
@@ -98,7 +110,7 @@ func (n *Note) readHeader(h mail.Header) (whole bool) {
 		n.from.Name = displayName(h.Get("From"))
 	}
 	n.replyTo = addresses(h, "Reply-To")
-	n.id, n.inReplyTo = firstOf(messageIDs(h, "Message-Id")), firstOf(messageIDs(h, "In-Reply-To"))
+	n.id, n.inReplyTo = cmp.Or(messageIDs(h, "Message-Id")...), cmp.Or(messageIDs(h, "In-Reply-To")...)
 	n.references = messageIDs(h, "References")
 	if len(n.references) > maxReferences {
 		n.references = slices.Concat(n.references[:1], n.references[len(n.references)-maxReferences+1:])
@@ -110,67 +122,14 @@ func (n *Note) readHeader(h mail.Header) (whole bool) {
 	return err == nil && !strings.ContainsRune(subject, utf8.RuneError) && utf8.RuneCountInString(subject) <= maxTitle
 }
 
-func firstOf(list []string) string {
-	if len(list) == 0 {
-		return ""
-	}
-	return list[0]
-}
-
-var (
-	bracketed     = regexp.MustCompile(`<([!-;=?-~]+)>`)
-	addressInText = regexp.MustCompile(`[^\s<>(),;:"]+@[^\s<>(),;:"@]+`)
-)
-
-// messageIDs is more lenient than RFC 5322, as the applications that make them are.
-func messageIDs(h mail.Header, field string) (ids []string) {
-	for _, match := range bracketed.FindAllStringSubmatch(h.Get(field), 1000) {
-		if len(match[1]) <= maxHeaderText {
-			ids = append(ids, strings.Clone(match[1]))
-		}
-	}
-	return ids
-}
-
-func addresses(h mail.Header, field string) (list []*mail.Address) {
-	list, err := h.AddressList(field)
-	if err != nil {
-		// Applications write names unquoted, as in "Acme, Inc. <a@acme.example>".
-		text, _ := h.Text(field)
-		list = nil
-		if found := addressInText.FindAllStringIndex(text, 100); len(found) > 0 {
-			at := found[len(found)-1]
-			list = []*mail.Address{{Name: strings.Trim(text[:at[0]], ` "<`), Address: text[at[0]:at[1]]}}
-		}
-	}
-	const most = 10
-	list = slices.DeleteFunc(list[:min(len(list), most)], func(a *mail.Address) bool {
-		return len(a.Address) > maxAddress || oneLine(a.Address) != a.Address
-	})
-	for _, a := range list {
-		a.Name = displayName(a.Name)
-	}
-	return list
-}
-
-var encodedWords = mime.WordDecoder{CharsetReader: charset.Reader}
-
-// displayName decodes a name even within quotes, where RFC 2047 forbids what senders do anyway.
-func displayName(name string) string {
-	if decoded, err := encodedWords.DecodeHeader(name); err == nil {
-		name = decoded
-	}
-	return shorten(oneLine(name), maxName)
-}
-
 // unsubscribeLink prefers a web address to a mail address (RFC 2369 section 3.2).
 func (n *Note) unsubscribeLink() (link string) {
 	for _, match := range bracketed.FindAllStringSubmatch(strings.Join(strings.Fields(n.unsubscribe), ""), 10) {
-		if url := safeURL(match[1]); strings.HasPrefix(url, "http") {
+		url := safeURL(match[1])
+		if strings.HasPrefix(url, "http") {
 			return url
-		} else {
-			link = cmp.Or(link, url)
 		}
+		link = cmp.Or(link, url)
 	}
 	return link
 }
@@ -187,3 +146,41 @@ var replyPrefix = regexp.MustCompile(`(?i)^((re|aw|sv|antw|odp|回复|答复)(\[
 
 // withoutRe removes what a reply puts before a subject.
 func withoutRe(subject string) string { return subject[len(replyPrefix.FindString(subject)):] }
+
+// alertState leads the subjects of monitoring mail. An alert and its recovery belong together.
+var alertState = regexp.MustCompile(`^[\[(* ]*(firing|resolved|alerting|problem|recovery|recovered|triggered|critical|warning|ok)(:\d+)? ?[\]):*-]+ *`)
+
+func stateOf(subject string) string {
+	if match := alertState.FindStringSubmatch(strings.ToLower(subject)); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// firstCopy is a message that later ones are compared with. Its first line is its subject.
+type firstCopy struct {
+	note   *Note
+	lines  []line
+	shapes []string
+	// characters is the length of the lines.
+	characters int
+	// terms is filled when the first repeat comes.
+	terms terms
+}
+
+// collapses reports whether so many repeats are worth showing as differences.
+func (c *firstCopy) collapses(repeats int) bool { return repeats*c.characters >= minSaving }
+
+// newTerms lists the terms of a repeat that the first copy lacks.
+func (c *firstCopy) newTerms(repeat []line) []term {
+	if c.terms == nil {
+		c.terms = termsOf(plainText(c.lines))
+	}
+	var others []line
+	for i, l := range repeat {
+		if i >= len(c.lines) || !slices.Equal(l.spans, c.lines[i].spans) {
+			others = append(others, l)
+		}
+	}
+	return termsOf(plainText(others)).without(c.terms)
+}

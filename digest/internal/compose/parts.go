@@ -1,8 +1,6 @@
 package compose
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"io"
 	"regexp"
@@ -20,86 +18,15 @@ import (
 
 // What lies past these limits is not read, and the original is attached.
 const (
-	maxHeaderSize = 1 << 20
-	maxTextSize   = 1 << 20
-	maxParts      = 100
-	maxDepth      = 10
-	maxFileNames  = 10
+	maxTextSize  = 1 << 20
+	maxParts     = 100
+	maxDepth     = 10
+	maxFileNames = 10
 )
-
-// splitHeader cuts a message after its first empty line.
-func splitHeader(content []byte) (header, body []byte) {
-	size := 0
-	for l := range bytes.Lines(content) {
-		size += len(l)
-		if len(bytes.TrimRight(l, "\r\n")) == 0 {
-			break
-		}
-	}
-	return content[:size], content[size:]
-}
-
-func isField(l []byte) bool {
-	name, _, found := bytes.Cut(l, []byte(":"))
-	name = bytes.TrimRight(name, " \t")
-	return found && len(name) > 0 && !bytes.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' })
-}
-
-// parseHeader skips the lines that are no header fields, and reports whether there were none.
-func parseHeader(raw []byte) (h message.Header, sound bool) {
-	var fields []byte
-	sound, keeping := len(raw) <= maxHeaderSize, false
-	for l := range bytes.Lines(raw[:min(len(raw), maxHeaderSize)]) {
-		if l[0] != ' ' && l[0] != '\t' {
-			keeping = isField(l)
-		}
-		if keeping {
-			fields = append(fields, l...)
-		} else if len(bytes.TrimRight(l, "\r\n")) > 0 {
-			sound = false
-		}
-	}
-	header, err := textproto.ReadHeader(bufio.NewReader(bytes.NewReader(append(fields, "\r\n\r\n"...))))
-	return message.Header{Header: header}, sound && err == nil
-}
-
-// MessageID returns the value of a message's Message-ID header.
-func MessageID(content []byte) string {
-	e, _ := parseMessage(content)
-	return e.Header.Get("Message-Id")
-}
-
-// RequiresTLS reports whether a message was sent with REQUIRETLS (RFC 8689), which
-// Postfix records in a header from version 3.11 (REQUIRETLS_README).
-func RequiresTLS(content []byte) bool {
-	e, _ := parseMessage(content)
-	return requiresTLS(e.Header)
-}
-
-func requiresTLS(h message.Header) bool { return strings.EqualFold(h.Get("Require-TLS-ESMTP"), "yes") }
-
-// entity is a MIME entity whose body is not yet decoded.
-type entity struct {
-	Header message.Header
-	Body   io.Reader
-}
-
-func parseMessage(content []byte) (e entity, sound bool) {
-	raw, body := splitHeader(content)
-	header, sound := parseHeader(raw)
-	return entity{header, bytes.NewReader(body)}, sound
-}
-
-func (e entity) contentType() (string, map[string]string) {
-	kind, params := email.MediaType(e.Header.Get("Content-Type"))
-	if !strings.Contains(kind, "/") {
-		kind = "text/plain" // RFC 2045 section 5.2
-	}
-	return kind, params
-}
 
 // parts walks the MIME tree of one message.
 type parts struct {
+	// count and textSize are how much has been read, towards maxParts and maxTextSize.
 	count, textSize int
 	files           []string
 	// links are those of every alternative, shown or not.
@@ -197,18 +124,18 @@ func (p *parts) text(e entity, kind string, params map[string]string) []line {
 	}
 	if kind == "text/plain" {
 		lines := plainLines(text, strings.EqualFold(params["format"], "flowed"), strings.EqualFold(params["delsp"], "yes"))
-		p.links = append(p.links, linksIn(lines)...)
+		p.links = append(p.links, linksIn(lines...)...)
 		return lines
 	}
 	page := readHTML(text)
 	p.more = p.more || !page.isWhole()
-	p.links = slices.Concat(p.links, linksIn(page.lines), mapped(page.targets, func(url string) span { return span{text: url, url: url} }))
+	p.links = slices.Concat(p.links, linksIn(page.lines...), mapped(page.targets, func(url string) span { return span{text: url, url: url} }))
 	return page.lines
 }
 
 // otherLinks gives a line to each link that the shown lines lack, such as one on an icon.
 func (p *parts) otherLinks(shown []line) (lines []line) {
-	known := addressesOf(linksIn(shown))
+	known := addressesIn(shown)
 	for _, link := range p.links {
 		if !known[link.url] {
 			known[link.url] = true

@@ -11,11 +11,10 @@ import (
 	"postweir/internal/email"
 )
 
-// Past these a notification is long: the digest shows its beginning and attaches it.
+// Past these, or past maxLinks, a notification is long: the digest shows its beginning and attaches it.
 const (
 	maxCharacters = 3000
 	maxLines      = 60
-	maxLinks      = 40
 )
 
 // Source is a spooled message.
@@ -33,23 +32,23 @@ type Source struct {
 	Expired, Attach bool
 }
 
-// Later is a newer message on the same topic, which the reader already has.
-type Later struct {
-	Subject string
-	Time    time.Time
-}
-
 // Reader summarises the messages of one digest, in their order.
 type Reader struct {
 	// inFull is set for a site's own templates that would not show repeats.
 	inFull  bool
 	repeats repeatFinder
-	// said is the text under each subject, which is not shown again where a reply quotes it.
-	said map[string]phrases
+	// said has the phrases under each subject, which are not shown again where a reply quotes them.
+	said map[string]terms
 }
 
 // NewReader returns a Reader whose notes suit the site's templates.
-func NewReader(cfg config.Digest) *Reader { return &Reader{inFull: !showsRepeats(cfg)} }
+func NewReader(cfg config.Digest) *Reader {
+	return &Reader{
+		inFull:  !showsRepeats(cfg),
+		repeats: repeatFinder{byForm: map[form]*firstCopy{}, variants: map[series][]*firstCopy{}},
+		said:    map[string]terms{},
+	}
+}
 
 // Read summarises a message.
 func (r *Reader) Read(s Source) *Note {
@@ -92,14 +91,12 @@ func (r *Reader) summarise(n *Note, lines, links []line) {
 	if n.isReply() {
 		body, history = splitHistory(body)
 	}
-	if r.said == nil {
-		r.said = map[string]phrases{}
-	}
 	subject := strings.ToLower(withoutRe(n.subject))
-	said := r.said[subject]
-	history, attributions := said.notYetShown(history)
-	said.add(lines)
-	r.said[subject] = said
+	if r.said[subject] == nil {
+		r.said[subject] = terms{}
+	}
+	history, attributions := notYetShown(history, r.said[subject])
+	remember(lines, r.said[subject])
 
 	n.body, n.cut = truncate(body, maxLines, maxCharacters)
 	if n.cut {

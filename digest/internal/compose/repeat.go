@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"hash/maphash"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,8 +12,6 @@ import (
 )
 
 const (
-	// minSaving is how many characters collapsing must save. A few short messages read better whole.
-	minSaving = 300
 	// maxVariants is how many wordings of one topic are shown apart. A job that failed
 	// once must not vanish among its successes, but an error report that names each
 	// visitor's browser must not be shown in full for each.
@@ -37,35 +34,7 @@ type series struct {
 // form is the messages of a series that differ only in numbers, ids, times and addresses.
 type form struct {
 	series
-	shapes uint64
-}
-
-// firstCopy is a message that later ones are compared with. Its first line is its subject.
-type firstCopy struct {
-	note   *Note
-	lines  []line
-	shapes []string
-	// characters is the length of the lines.
-	characters int
-	// terms is filled when the first repeat comes.
-	terms terms
-}
-
-// collapses reports whether so many repeats are worth showing as differences.
-func (c *firstCopy) collapses(repeats int) bool { return repeats*c.characters >= minSaving }
-
-// newTerms lists the terms of a repeat that the first copy lacks.
-func (c *firstCopy) newTerms(repeat []line) []term {
-	if c.terms == nil {
-		c.terms = termsOf(plainText(c.lines))
-	}
-	var others []line
-	for i, l := range repeat {
-		if i >= len(c.lines) || !slices.Equal(l.spans, c.lines[i].spans) {
-			others = append(others, l)
-		}
-	}
-	return termsOf(plainText(others)).without(c.terms)
+	shapes term
 }
 
 // repeatFinder remembers the first copies in one digest.
@@ -81,7 +50,7 @@ type repeatFinder struct {
 func (f *repeatFinder) find(n *Note, lines []line) (first *firstCopy, differences []line) {
 	this := &firstCopy{note: n, lines: lines, shapes: mapped(lines, line.shape), characters: characters(lines)}
 	s := series{n.kind, n.topic, n.from, stateOf(n.subject)}
-	key := form{s, maphash.String(hashSeed, strings.Join(this.shapes, "\n"))}
+	key := form{s, termOf(strings.Join(this.shapes, "\n"))}
 	first = f.byForm[key]
 	// A reply's topic is its thread, which does not make it the same thing again.
 	if first == nil && len(f.variants[s]) == maxVariants && !n.isReply() {
@@ -89,9 +58,6 @@ func (f *repeatFinder) find(n *Note, lines []line) (first *firstCopy, difference
 	}
 	if first != nil {
 		return first, differencesOf(first.lines, lines, lcs.DiffLines(first.shapes, this.shapes))
-	}
-	if f.byForm == nil {
-		f.byForm, f.variants = map[form]*firstCopy{}, map[series][]*firstCopy{}
 	}
 	if f.lines+len(lines) <= maxComparedLines {
 		variants := append(f.variants[s], this)

@@ -92,3 +92,10 @@ func TestTheSubjectNamesNoTicketThatOnlySomeItemsAreAbout(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOriginalWithTheLongestLinesIsNotWrapped(t *testing.T) {
+	s := Source{Attach: true, Content: crlf("Subject: Long\n\n%s\n\n%s\n%s", strings.Repeat("a", 997), strings.Repeat("b", 998), strings.Repeat("c", 998))}
+	if o := compose(t, s); !o.attaches(s) || transferEncoding(s.Content) != "7bit" {
+		t.Errorf("the attachments are %q", o.attachments)
+	}
+}

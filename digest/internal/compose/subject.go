@@ -5,32 +5,34 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"postweir/internal/words"
 )
 
 // describe is the built-in subject: the busiest thread or, for several types, their counts.
-func (v *view) describe(notes []*Note) string {
+func describe(sections []*section, notes []*Note, language words.Language) string {
 	const namedTypes, titleLength = 3, 90
-	if len(v.Sections) > 1 {
+	if len(sections) > 1 {
 		var types []string
-		for _, s := range v.Sections[:min(len(v.Sections), namedTypes)] {
+		for _, s := range sections[:min(len(sections), namedTypes)] {
 			types = append(types, fmt.Sprintf("%s (%d)", s.Title, s.Count))
 		}
-		if others := len(v.Sections) - len(types); others > 0 {
-			types = append(types, v.T("and %d other types", others))
+		if others := len(sections) - len(types); others > 0 {
+			types = append(types, language.T("and %d other types", others))
 		}
-		return v.T("%d notifications: %s", v.Count, strings.Join(types, ", "))
+		return language.T("%d notifications: %s", len(notes), strings.Join(types, ", "))
 	}
-	busiest := v.Sections[0].busiest()
+	busiest := sections[0].busiest()
 	about := shorten(withoutTickets(withoutRe(busiest.Subject), notes), titleLength)
 	switch {
-	case v.Count == 1 && notes[0].expired:
-		return v.T("Expired notification: %s", about)
-	case v.Count == 1:
-		return v.T("Notification: %s", about)
-	case slices.ContainsFunc(v.Sections[0].Threads, func(t *thread) bool { return t.Subject != busiest.Subject }):
-		about += ", " + v.T("and %d on other subjects", v.Count-busiest.Count)
+	case len(notes) == 1 && notes[0].expired:
+		return language.T("Expired notification: %s", about)
+	case len(notes) == 1:
+		return language.T("Notification: %s", about)
+	case slices.ContainsFunc(sections[0].Threads, func(t *thread) bool { return t.Subject != busiest.Subject }):
+		about += ", " + language.T("and %d on other subjects", len(notes)-busiest.Count)
 	}
-	return v.T("%d notifications: %s", v.Count, about)
+	return language.T("%d notifications: %s", len(notes), about)
 }
 
 // ticket is how trackers name an issue in a subject: "[Web - Bug #12]", "[Bug 12]", "[Forum - msg12]", "(WEB-12)", "#12:".

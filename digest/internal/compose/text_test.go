@@ -3,6 +3,8 @@ package compose
 import (
 	"strings"
 	"testing"
+
+	"postweir/internal/config"
 )
 
 func TestReadingText(t *testing.T) {
@@ -73,7 +75,7 @@ func TestReadingText(t *testing.T) {
 		"another thread":       {"Subject: Re: y\n\nYes\n\nAda wrote:\n> I agree", "Yes\n\n> Ada wrote:\n> I agree"},
 		"not a reply":          {"\nBob says\n> I agree", "Bob says\n> I agree"},
 	} {
-		var r Reader
+		r := NewReader(config.Digest{})
 		r.Read(Source{Content: crlf("Subject: X\n\nI agree with all that\n")})
 		if got := plainText(r.Read(Source{Content: crlf("%s\n", test.message)}).body); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
@@ -92,7 +94,7 @@ func TestFindingAddresses(t *testing.T) {
 		"„https://example.com/a“ «https://example.com/b»…": "https://example.com/a https://example.com/b",
 		"javascript://example.com/%0Ago(), http://":        "",
 	} {
-		if got := strings.Join(mapped(line{spans: linkify(text, false)}.links(), func(s span) string { return s.url }), " "); got != want {
+		if got := strings.Join(mapped(linksIn(line{spans: linkify(text, false)}), func(s span) string { return s.url }), " "); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
@@ -148,7 +150,7 @@ func TestAHeaderNeedsNoSMTPUTF8(t *testing.T) {
 func TestOverlongBaseBringsTheOriginalInsteadOfItsLinks(t *testing.T) {
 	page := readHTML(`<base href="https://example.com/` + strings.Repeat("a/", maxBase) + `"><a href="b">B</a>`)
 	lines, whole := page.lines, page.isWhole()
-	if whole || len(lines[0].links()) > 0 {
+	if whole || len(linksIn(lines[0])) > 0 {
 		t.Errorf("whole = %v, lines %+v", whole, lines)
 	}
 }

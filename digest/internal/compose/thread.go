@@ -3,11 +3,11 @@ package compose
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"postweir/internal/email"
+	"postweir/internal/words"
 )
 
 // thread is the items about one thing, oldest first.
@@ -22,19 +22,9 @@ type thread struct {
 	Anchor string
 }
 
-// alertState leads the subjects of monitoring mail. An alert and its recovery belong together.
-var alertState = regexp.MustCompile(`^[\[(* ]*(firing|resolved|alerting|problem|recovery|recovered|triggered|critical|warning|ok)(:\d+)? ?[\]):*-]+ *`)
-
-func stateOf(subject string) string {
-	if match := alertState.FindStringSubmatch(strings.ToLower(subject)); match != nil {
-		return match[1]
-	}
-	return ""
-}
-
 // threadsOf groups items by topic, by the messages that they refer to or, if they refer to none,
 // by subject. A topic with repeats stays by itself, so that it hides no other with the same subject.
-func (v *view) threadsOf(items []*item) (threads []*thread) {
+func threadsOf(items []*item, language words.Language) (threads []*thread) {
 	repeated := map[email.Topic]bool{}
 	for _, it := range items {
 		repeated[it.note.topic] = repeated[it.note.topic] || it.Repeats != nil
@@ -70,19 +60,19 @@ func (v *view) threadsOf(items []*item) (threads []*thread) {
 	}
 	for _, t := range threads {
 		slices.SortStableFunc(t.Items, func(a, b *item) int { return a.order - b.order }) // repeats go by their last copy
-		v.setSubjects(t)
+		t.setSubjects(language)
 	}
 	return threads
 }
 
 // setSubjects gives a thread the subject of its newest message, and marks where the subject changes.
-func (v *view) setSubjects(t *thread) {
+func (t *thread) setSubjects(language words.Language) {
 	latest := t.Items[len(t.Items)-1]
 	previous := latest.newest.subject
 	if i := slices.IndexFunc(t.Items, func(it *item) bool { return withoutRe(it.Subject) == withoutRe(previous) }); i >= 0 {
 		previous = t.Items[i].Subject
 	}
-	t.Subject = cmp.Or(previous, v.T("(no subject)"))
+	t.Subject = cmp.Or(previous, language.T("(no subject)"))
 	for _, it := range t.Items {
 		it.NewSubject = it.Subject != previous
 		it.NewTopic = it.NewSubject && withoutRe(it.Subject) != withoutRe(previous)

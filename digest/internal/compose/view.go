@@ -1,13 +1,33 @@
 package compose
 
 import (
-	"html/template"
+	"cmp"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"postweir/internal/email"
 	"postweir/internal/words"
 )
+
+// Digest is what to write.
+type Digest struct {
+	// ID is the left side of the Message-ID.
+	ID   string
+	Date time.Time
+	// Zone is the reader's, or nil to use that of the newest notification.
+	Zone *time.Location
+	// Language is that of the digest's own words.
+	Language words.Language
+	// To and Sender are the envelope's.
+	To, Sender string
+	Domain     email.Domain
+	// Page and OneClick are the reader's preference links, if there are any.
+	Page, OneClick string
+	// Notes are the first that one Reader made, in their order. There is at least one.
+	Notes []*Note
+}
 
 // view is what the templates see. Sites' own templates rely on the exported
 // names of these types, which docs/configuration.md lists.
@@ -25,59 +45,33 @@ type view struct {
 	Abridged bool
 	Omitted  int
 
-	language words.Language
-	// The items' times are written in this zone and layout.
-	zone   *time.Location
-	layout string
-	// differing counts the repeats that have a line of their own.
-	differing int
+	locale locale
 }
 
-// section is the items of one type.
-type section struct {
-	Type    email.Type
-	Title   string
-	Count   int
-	Threads []*thread
-	footer  []line
-	// items is how many its threads have together.
-	items int
-}
-
-func (s *section) busiest() *thread {
-	return slices.MaxFunc(s.Threads, func(a, b *thread) int { return a.Count - b.Count })
-}
-
-// FooterText is the small print that the items had in common.
-func (s *section) FooterText() string { return plainText(s.footer) }
-
-// FooterHTML is FooterText with its links.
-func (s *section) FooterHTML() template.HTML { return safeHTML(s.footer) }
-
+// newView arranges a digest's notes. Without rareFirst, types and threads keep the order in which they came.
 func newView(d Digest, rareFirst bool) *view {
-	v := &view{Recipient: oneLine(d.To), Domain: email.Domain(oneLine(string(d.Domain))), Count: len(d.Notes), Page: d.Page, language: d.Language}
-	v.zone = d.Zone
-	if v.zone == nil {
-		v.zone = d.Notes[len(d.Notes)-1].time.Location()
+	v := &view{
+		Recipient: oneLine(d.To), Domain: email.Domain(oneLine(string(d.Domain))), Count: len(d.Notes), Page: d.Page,
+		locale: locale{language: d.Language, zone: cmp.Or(d.Zone, d.Notes[len(d.Notes)-1].time.Location())},
 	}
 	v.setPeriod(d.Notes)
-	byType := map[email.Type][]*item{}
-	for _, it := range slices.Concat(v.itemsOf(d.Notes), v.laterItems(d.Notes)) {
+	byType := map[email.Type]*section{}
+	for _, it := range slices.Concat(itemsOf(d.Notes, v.locale), laterItems(d.Notes, v.locale)) {
 		kind := it.note.kind
 		if byType[kind] == nil {
-			v.Sections = append(v.Sections, &section{Type: kind, Title: oneLine(v.language.TypeName(kind, v.Domain))})
+			byType[kind] = &section{Type: kind, Title: oneLine(d.Language.TypeName(kind, v.Domain))}
+			v.Sections = append(v.Sections, byType[kind])
 		}
-		byType[kind] = append(byType[kind], it)
+		byType[kind].items = append(byType[kind].items, it)
 	}
 	for _, s := range v.Sections {
-		items := byType[s.Type]
-		s.items, s.footer, s.Threads = len(items), takeSharedFooter(items), v.threadsOf(items)
-		for _, it := range items {
+		s.footer, s.Threads = takeSharedFooter(s.items), threadsOf(s.items, d.Language)
+		for _, it := range s.items {
 			it.takeLinks()
 			s.Count += it.count()
 		}
 	}
-	v.Subject = v.describe(d.Notes)
+	v.Subject = describe(v.Sections, d.Notes, d.Language)
 	if rareFirst {
 		for _, s := range v.Sections {
 			slices.SortStableFunc(s.Threads, byRarity)
@@ -87,73 +81,36 @@ func newView(d Digest, rareFirst bool) *view {
 	return v
 }
 
-// itemsOf makes one item of each note, or of a note and its repeats.
-func (v *view) itemsOf(notes []*Note) (items []*item) {
-	repeats := map[*firstCopy]int{}
-	for _, n := range notes {
-		repeats[n.first]++
-	}
-	byNote := map[*Note]*item{}
-	for i, n := range notes {
-		it := v.newItem(n, i)
-		if n.first != nil && n.first.collapses(repeats[n.first]) {
-			v.addRepeat(byNote[n.first.note], it)
-		} else {
-			items, byNote[n] = append(items, it), it
-		}
-	}
-	for _, it := range items {
-		if it.Repeats != nil {
-			v.differing += len(it.Repeats.Items)
-		}
-	}
-	return items
+// executor is a text or an HTML template.
+type executor interface {
+	Execute(w io.Writer, data any) error
 }
 
-// laterItems names the message that overtook a topic's last note, so that the
-// digest does not leave the reader with an alert that is over.
-func (v *view) laterItems(notes []*Note) (items []*item) {
-	last, later := map[email.Topic]*Note{}, map[email.Topic]Later{}
-	for _, n := range notes {
-		last[n.topic] = n
-		if n.later.Time.After(later[n.topic].Time) {
-			later[n.topic] = n.later
-		}
-	}
-	for _, n := range notes {
-		newer := later[n.topic]
-		if last[n.topic] != n || newer.Time.IsZero() || newer.Time.Before(n.spooled) {
-			continue
-		}
-		it := v.newItem(&Note{
-			kind: n.kind, topic: n.topic, from: n.from, time: newer.Time, subject: shorten(oneLine(newer.Subject), maxTitle),
-			body: []line{{spans: []span{{text: v.T("This came later, and was already sent to you."), bold: true}}}},
-		}, len(notes)+len(items))
-		it.Later, it.ReplyTo, it.ReplyLink = true, "", ""
-		items = append(items, it)
-	}
-	return items
+func execute(t executor, v *view) (string, error) {
+	var out strings.Builder
+	err := t.Execute(&out, v)
+	return out.String(), err
 }
 
 // setPeriod also picks the shortest layout that tells the times in the digest apart.
 func (v *view) setPeriod(notes []*Note) {
 	full, dated, clock := v.T("2 Jan 2006, 15:04"), v.T("2 Jan, 15:04"), "15:04"
 	byTime := func(a, b *Note) int { return a.time.Compare(b.time) }
-	from, to := slices.MinFunc(notes, byTime).time.In(v.zone), slices.MaxFunc(notes, byTime).time.In(v.zone)
+	from, to := slices.MinFunc(notes, byTime).time.In(v.locale.zone), slices.MaxFunc(notes, byTime).time.In(v.locale.zone)
 	for _, n := range notes {
 		if n.later.Time.After(to) {
-			to = n.later.Time.In(v.zone)
+			to = n.later.Time.In(v.locale.zone)
 		}
 	}
 	switch {
 	case from.Year() != to.Year():
-		v.Period, v.layout = v.T("%s to %s", from.Format(full), to.Format(full)), full
+		v.Period, v.locale.layout = v.T("%s to %s", from.Format(full), to.Format(full)), full
 	case from.YearDay() != to.YearDay():
-		v.Period, v.layout = v.T("%s to %s", from.Format(dated), to.Format(full)), dated
+		v.Period, v.locale.layout = v.T("%s to %s", from.Format(dated), to.Format(full)), dated
 	case from.Format(clock) != to.Format(clock):
-		v.Period, v.layout = v.T("%s to %s", from.Format(full), to.Format(clock)), clock
+		v.Period, v.locale.layout = v.T("%s to %s", from.Format(full), to.Format(clock)), clock
 	default:
-		v.Period, v.layout = from.Format(full), clock
+		v.Period, v.locale.layout = from.Format(full), clock
 	}
 	v.Period += " UTC"
 	if _, offset := to.Zone(); offset != 0 {
@@ -162,7 +119,46 @@ func (v *view) setPeriod(notes []*Note) {
 }
 
 // T writes one of the digest's own phrases in its language.
-func (v *view) T(english string, args ...any) string { return v.language.T(english, args...) }
+func (v *view) T(english string, args ...any) string { return v.locale.language.T(english, args...) }
 
 // Language is the code of that language.
-func (v *view) Language() string { return v.language.Code() }
+func (v *view) Language() string { return v.locale.language.Code() }
+
+const (
+	// minForContents is how many notifications call for a table of contents, if none is repeated.
+	minForContents = 10
+	// The table names at most maxContents cards. If there are more, up to maxRare are without repeats.
+	maxContents, maxRare = 9, 6
+)
+
+// contents is the table of contents. Others counts the notifications under the cards that it leaves out.
+type contents struct {
+	Threads []*thread
+	Others  int
+}
+
+// Contents names the first cards of each type, which are its rarest, and the storms. It is nil for a short digest.
+func (v *view) Contents() *contents {
+	var all, rare, repeated []*thread
+	for _, s := range v.Sections {
+		for i, card := range s.Cards() {
+			all = append(all, card)
+			if card.hasRepeats() {
+				repeated = append(repeated, card)
+			} else if i < max(maxRare/len(v.Sections), 1) && len(rare) < maxRare {
+				rare = append(rare, card)
+			}
+		}
+	}
+	if len(all) < 2 || len(repeated) == 0 && v.Count < minForContents {
+		return nil
+	}
+	c := &contents{Threads: all, Others: v.Count}
+	if len(all) > maxContents {
+		c.Threads = slices.Concat(rare, repeated[:min(len(repeated), maxContents-len(rare))])
+	}
+	for _, t := range c.Threads {
+		c.Others -= t.Count
+	}
+	return c
+}

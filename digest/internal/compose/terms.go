@@ -8,25 +8,7 @@ import (
 	"unicode"
 )
 
-// attachIncomplete keeps the promise that nothing is lost: it attaches the original of each
-// note that has a word or link which the digest's text lacks, and reports whether there was one.
-// It looks only at the result, so that no rule which tidies a digest can get round it.
-func attachIncomplete(notes []*Note, text string) (attached bool, err error) {
-	shown := termsOf(text)
-	for _, n := range notes {
-		if n.original != nil || !slices.ContainsFunc(n.terms, func(t term) bool { return !shown[t] }) {
-			continue
-		}
-		n.original, err = n.reload()
-		if err != nil {
-			return false, err
-		}
-		attached = true
-	}
-	return attached, nil
-}
-
-// term is the hash of a word or of a link's address.
+// term is the hash of a word, of two neighbouring words, or of a link's address.
 type term uint64
 
 type terms map[term]bool
@@ -51,6 +33,10 @@ func termsOf(text string) terms {
 	return found
 }
 
+func (all terms) hasAll(list []term) bool {
+	return !slices.ContainsFunc(list, func(t term) bool { return !all[t] })
+}
+
 func (all terms) hasWordsOf(text string) bool {
 	for word := range wordsIn(text) {
 		if !all[termOf(word)] {
@@ -60,7 +46,7 @@ func (all terms) hasWordsOf(text string) bool {
 	return true
 }
 
-// without returns a list, which takes far less memory than a set for each note would.
+// without returns the terms that are not known. It is a list, since a set for each note would take far more memory.
 func (all terms) without(known terms) (others []term) {
 	for t := range all {
 		if !known[t] {
@@ -95,3 +81,5 @@ func wordsIn(text string) iter.Seq[string] {
 		}
 	}
 }
+
+func isDigit(c byte) bool { return c >= '0' && c <= '9' }
