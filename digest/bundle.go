@@ -139,20 +139,19 @@ func (b *bundle) write(notes []*compose.Note) (*compose.Letter, error) {
 		ID: digestID(b.entries), Date: b.date, To: newest.Recipient.Spelling,
 		Sender: newest.Sender, Domain: newest.Domain, Notes: notes,
 	}
-	if b.opts.Preferences != nil { // the reader's zone and language hold even for types that no preference governs
-		general := b.opts.Preferences.Choice(newest.Recipient.Address, newest.Domain, email.Labels{Explicit: true}, b.date)
-		d.Zone, d.Language = general.Zone(), general.Language()
-	}
 	for i := range b.entries {
 		choice := b.entries[i].choice
 		d.Zone, d.Language = cmp.Or(choice.Zone(), d.Zone), cmp.Or(choice.Language(), d.Language)
 	}
 	mailLanguage := compose.LanguageOf(notes)
-	d.Language = cmp.Or(d.Language, mailLanguage, b.opts.Config().Preferences.Language)
-	if b.opts.Preferences != nil {
-		d.Page, d.OneClick = b.opts.Preferences.Links(newest.Recipient.Address, newest.Domain, typesOf(governed(b.entries)))
-		d.Page, d.OneClick = mailLanguage.InLink(d.Page), mailLanguage.InLink(d.OneClick)
+	if preferences := b.opts.Preferences; preferences != nil {
+		// The reader's zone and language hold even for types that no preference governs.
+		general := preferences.Choice(newest.Recipient.Address, newest.Domain, email.Labels{Explicit: true}, b.date)
+		d.Zone, d.Language = cmp.Or(d.Zone, general.Zone()), cmp.Or(d.Language, general.Language())
+		page, oneClick := preferences.Links(newest.Recipient.Address, newest.Domain, typesOf(governed(b.entries)))
+		d.Page, d.OneClick = mailLanguage.InLink(page), mailLanguage.InLink(oneClick)
 	}
+	d.Language = cmp.Or(d.Language, mailLanguage, b.opts.Config().Preferences.Language)
 	cfg := b.cfg
 	letter, err := compose.Write(d, cfg)
 	if err != nil && (cfg.Subject != nil || cfg.Text != nil || cfg.HTML != nil) {

@@ -30,7 +30,7 @@ func TestAHeaderTooLargeForADigestPassesAndIsCounted(t *testing.T) {
 
 func TestTooManyRecipientsAreRefusedForGood(t *testing.T) {
 	s := newSite(t, "")
-	m := s.newMessage(netip.MustParseAddrPort(app), "app@example.org", "")
+	m := newMessage(s.options.Config(), s.headerMemory, netip.MustParseAddrPort(app), "app@example.org", "")
 	for range maxRecipients + 1 {
 		m.addRecipient("ada@x.test")
 	}

@@ -18,7 +18,7 @@ import (
 func (s *Server) applyCaps(m *message) {
 	m.capsApplied = true
 	m.envelope.MessageID = m.header.Raw("Message-ID")
-	m.kind = s.kindOf(m)
+	m.kind = kindOf(m, s.options.Spool)
 	if m.kind != ordinary || !m.envelope.Trusted || m.noMemory || m.spellings > maxRecipients || isVerification(m) {
 		return
 	}
@@ -43,7 +43,7 @@ func (s *Server) applyCaps(m *message) {
 	if !slices.ContainsFunc(m.recipients, func(r *recipient) bool { return r.Labels.Priority == email.Urgent }) {
 		m.envelope.Subject = m.header.Text("Subject")
 	}
-	for i, charge := range s.chargeCaps(m, capped, claims) {
+	for i, charge := range chargeCaps(s.options.Counters, m, capped, claims) {
 		if r := capped[i]; !charge.Granted {
 			r.disposition, r.limit = diverted, "cap "+charge.Levels[0].Limit.String()
 			r.why = cmp.Or(r.why, "the recipient is over the cap for "+capName(m.config, r.Labels)+" mail")
@@ -56,13 +56,13 @@ func (s *Server) applyCaps(m *message) {
 	}
 }
 
-// chargeCaps takes each recipient's claim, and keeps the receipts for a refund.
-func (s *Server) chargeCaps(m *message, recipients []*recipient, claims [][]limit.Claim) []limit.Outcome {
+// chargeCaps takes each recipient's claim, and keeps the charges for a refund.
+func chargeCaps(counters limit.Counters, m *message, recipients []*recipient, claims [][]limit.Claim) []limit.Outcome {
 	if len(claims) == 0 {
 		return nil
 	}
-	outcomes := s.options.Counters.Take(claims...)
-	s.limitTypes(m, recipients, outcomes)
+	outcomes := counters.Take(claims...)
+	limitTypes(counters, m, recipients, outcomes)
 	m.charges = append(m.charges, outcomes...)
 	return outcomes
 }
@@ -100,7 +100,7 @@ func (s *Server) applyType(m *message, r *recipient) (none limit.Claim) {
 	claim, settings := siteCap(m.config, r.Address, r.Labels), m.config.Types[r.Labels.Type]
 	switch {
 	case len(claim.Limits) == 0 && !settings.DigestOnly:
-	case s.isNews(m, r, settings):
+	case isNews(s.options.Counters, m, r, settings):
 		m.capped = true
 	case settings.DigestOnly:
 		r.disposition, r.limit, r.why = diverted, "cap 0", "this type goes in digests only"
@@ -111,25 +111,14 @@ func (s *Server) applyType(m *message, r *recipient) (none limit.Claim) {
 	return none
 }
 
-func (s *Server) isNews(m *message, r *recipient, settings config.Type) bool {
+func isNews(counters limit.Counters, m *message, r *recipient, settings config.Type) bool {
 	if len(settings.News) == 0 || settings.OnlyMentions && !m.facts().Personal {
 		return false
 	}
-	news := topic.News{Counters: s.options.Counters, To: r.Address, From: m.envelope.SendingDomain, Type: r.Labels.Type, Limits: settings.News}
-	isNews, charges := news.Take(m.facts())
+	news := topic.News{Counters: counters, To: r.Address, From: m.envelope.SendingDomain, Type: r.Labels.Type, Limits: settings.News}
+	granted, charges := news.Take(m.facts())
 	m.charges = append(m.charges, charges...)
-	return isNews
-}
-
-func siteCap(cfg *config.Config, to email.Address, labels email.Labels) limit.Claim {
-	limits := cfg.Cap(labels)
-	if len(limits) == 0 {
-		return limit.Claim{}
-	}
-	if !cfg.CountsApart(labels) {
-		labels.Type = ""
-	}
-	return limit.Claim{Key: limit.PersonKey(to, "cap", labels.Priority.String(), string(labels.Type)), Limits: limits, N: 1}
+	return granted
 }
 
 func capName(cfg *config.Config, labels email.Labels) string {

@@ -2,12 +2,15 @@ package milter
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 	"sync"
 	"time"
 
 	gomilter "github.com/emersion/go-milter"
+
+	"postweir/internal/socket"
 )
 
 const (
@@ -22,6 +25,11 @@ var macros = map[gomilter.Stage][]string{
 	gomilter.StageConnect:  {"j", "{client_addr}", "{daemon_port}"},
 	gomilter.StageMailFrom: {"{auth_authen}"},
 	gomilter.StageEOM:      {"i"},
+}
+
+// Serve answers Postfix until ctx ends, and then waits for the decisions under way.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) {
+	socket.Serve(ctx, listener, s.options.Log.Logger, s.serveConnection)
 }
 
 // serveConnection gives each connection a go-milter server of its own. The

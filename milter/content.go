@@ -2,10 +2,7 @@ package milter
 
 import (
 	"errors"
-	"io"
 	"os"
-
-	"postweir/internal/email"
 )
 
 // maxInMemory is the size past which a diverted message is received into a file.
@@ -53,21 +50,6 @@ func (c *content) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, c.err
 	}
 	return c.file.ReadAt(p, offset)
-}
-
-func (c *content) divert(to Spool, env email.Envelope) error {
-	if c.size <= maxInMemory {
-		return to.Divert(env, c.memory)
-	}
-	file := io.NewSectionReader(c, 0, c.size)
-	if spool, ok := to.(fullSpool); ok {
-		return spool.DivertLarge(env, file)
-	}
-	whole, err := io.ReadAll(file)
-	if err != nil {
-		return err
-	}
-	return to.Divert(env, whole)
 }
 
 func (c *content) close() {

@@ -3,6 +3,7 @@ package milter
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"postweir/internal/email"
 	"postweir/internal/event"
@@ -59,7 +60,7 @@ func (s *Server) admit(m *message) (email.Route, error) {
 	var spoolErr error
 	if m.content != nil {
 		spool = func() error {
-			spoolErr = m.content.divert(s.options.Spool, m.envelopeOf(diverted))
+			spoolErr = divert(s.options.Spool, m.envelopeOf(diverted), m.content)
 			return spoolErr
 		}
 	}
@@ -68,7 +69,7 @@ func (s *Server) admit(m *message) (email.Route, error) {
 		return s.admitUndiverted(m, "spool", fmt.Errorf("cannot spool it: %w", spoolErr))
 	}
 	if overLimit, ok := errors.AsType[*email.Refusal](err); ok {
-		// The budget has logged the recipients that it was asked about.
+		// Admit has logged the recipients that it was asked about.
 		for _, r := range m.recipients {
 			if r.disposition != passes {
 				s.record(m, r, event.Refused, "another recipient's", overLimit.Reason)
@@ -76,6 +77,22 @@ func (s *Server) admit(m *message) (email.Route, error) {
 		}
 	}
 	return route, err
+}
+
+// divert hands a message to the spool, and reads a large one into memory only if the spool takes no file.
+func divert(to Spool, env email.Envelope, c *content) error {
+	if c.size <= maxInMemory {
+		return to.Divert(env, c.memory)
+	}
+	file := io.NewSectionReader(c, 0, c.size)
+	if spool, ok := to.(fullSpool); ok {
+		return spool.DivertLarge(env, file)
+	}
+	whole, err := io.ReadAll(file)
+	if err != nil {
+		return err
+	}
+	return to.Divert(env, whole)
 }
 
 // admitUndiverted refuses a message that cannot be diverted. But a refusal hits all

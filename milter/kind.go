@@ -7,17 +7,7 @@ import (
 	"postweir/internal/label"
 )
 
-// kind tells mail that needs no decision from the rest.
-type kind uint8
-
-const (
-	ordinary kind = iota
-	// ownDigest was charged by the mailer before it was sent.
-	ownDigest
-	probe
-)
-
-func (s *Server) kindOf(m *message) kind {
+func kindOf(m *message, spool Spool) kind {
 	if len(m.recipients) != 1 {
 		return ordinary
 	}
@@ -27,8 +17,7 @@ func (s *Server) kindOf(m *message) kind {
 		return probe
 	case m.viaSendmail():
 		return ordinary
-	case s.options.Spool.IsSending(m.envelope.Sender, only.Address, m.envelope.MessageID),
-		s.options.Spool.OwnsConnection(m.envelope.Client):
+	case spool.IsSending(m.envelope.Sender, only.Address, m.envelope.MessageID), spool.OwnsConnection(m.envelope.Client):
 		return ownDigest
 	}
 	return ordinary

@@ -37,6 +37,7 @@ type message struct {
 	envelope   email.Envelope
 	recipients []*recipient
 	byMailbox  map[email.Address]*recipient
+	// spellings counts the RCPT commands, also those past maxRecipients.
 	spellings  int
 	header     label.Header
 	headerSize config.Size
@@ -54,9 +55,10 @@ type message struct {
 	// The rest is set by applyCaps.
 	capsApplied bool
 	kind        kind
-	capped      bool
-	charges     []limit.Outcome
-	warnings    []error
+	// capped is set if some cap or preference applied. charges are for a refund.
+	capped   bool
+	charges  []limit.Outcome
+	warnings []error
 	// content stays nil unless someone is diverted.
 	content *content
 }
@@ -73,6 +75,17 @@ type recipient struct {
 	limit, why string
 }
 
+// kind tells mail that needs no decision from the rest.
+type kind uint8
+
+const (
+	ordinary kind = iota
+	// ownDigest was charged by the mailer before it was sent.
+	ownDigest
+	probe
+)
+
+// disposition is what becomes of the message for one recipient.
 type disposition uint8
 
 const (
@@ -81,10 +94,9 @@ const (
 	muted
 )
 
-func (s *Server) newMessage(client netip.AddrPort, sender, login string) *message {
-	cfg := s.options.Config()
+func newMessage(cfg *config.Config, headerMemory *semaphore.Weighted, client netip.AddrPort, sender, login string) *message {
 	return &message{
-		headerMemory: s.headerMemory,
+		headerMemory: headerMemory,
 		config:       cfg,
 		envelope:     email.Envelope{Sender: mailboxIn(sender), Client: client, Login: login, Trusted: cfg.Trusts(client, login)},
 		byMailbox:    map[email.Address]*recipient{},
@@ -198,16 +210,16 @@ func (m *message) close() {
 }
 
 // envelopeOf lists the recipients that share a disposition.
-func (m *message) envelopeOf(f disposition) email.Envelope {
+func (m *message) envelopeOf(d disposition) email.Envelope {
 	envelope := m.envelope
 	for _, r := range m.recipients {
-		if r.disposition == f {
+		if r.disposition == d {
 			envelope.Recipients = append(envelope.Recipients, r.Recipient)
 		}
 	}
 	return envelope
 }
 
-func (m *message) has(f disposition) bool {
-	return slices.ContainsFunc(m.recipients, func(r *recipient) bool { return r.disposition == f })
+func (m *message) has(d disposition) bool {
+	return slices.ContainsFunc(m.recipients, func(r *recipient) bool { return r.disposition == d })
 }

@@ -9,9 +9,7 @@
 package milter
 
 import (
-	"context"
 	"io"
-	"net"
 	"net/netip"
 	"sync"
 	"time"
@@ -23,13 +21,16 @@ import (
 	"postweir/internal/event"
 	"postweir/internal/limit"
 	"postweir/internal/prefs"
-	"postweir/internal/socket"
 )
 
-// Budget applies the send limits.
+// Budget is what decides whether a message is within the send limits: the global
+// ceiling, and the rates and quotas of providers, domains, sources and campaigns.
+// In the daemon it is policy.Engine. It has nothing to do with a recipient's cap,
+// which the milter applies by itself.
 type Budget interface {
 	// Admit reserves room for the recipients and then calls spool, which may be
-	// nil. If either fails it undoes the reservation.
+	// nil. If either fails it undoes the reservation. The route says whether Postfix
+	// is to deliver the message or hold it. An error refuses the message.
 	Admit(env email.Envelope, spool func() error) (email.Route, error)
 }
 
@@ -103,11 +104,6 @@ type Server struct {
 // NewServer returns a milter that is ready to Serve.
 func NewServer(options Options) *Server {
 	return &Server{options: options, headerMemory: semaphore.NewWeighted(maxHeaderMemory), clients: map[netip.AddrPort]int{}}
-}
-
-// Serve answers Postfix until ctx ends, and then waits for the decisions under way.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) {
-	socket.Serve(ctx, listener, s.options.Log.Logger, s.serveConnection)
 }
 
 // Watches reports whether the milter is on a client's SMTP session. The policy

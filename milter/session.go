@@ -65,7 +65,7 @@ func (s *session) MailFrom(sender string, m *gomilter.Modifier) (gomilter.Respon
 	if sender == string(email.ProbeAddress) {
 		s.server.countProbe()
 	}
-	s.message = s.server.newMessage(s.client, sender, m.Macros["{auth_authen}"])
+	s.message = newMessage(s.server.options.Config(), s.server.headerMemory, s.client, sender, m.Macros["{auth_authen}"])
 	s.message.envelope.SessionBegan = s.began
 	return s.envelopeReply, nil
 }

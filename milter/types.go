@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"postweir/internal/config"
+	"postweir/internal/email"
 	"postweir/internal/limit"
 )
 
@@ -16,9 +18,21 @@ const (
 	usualType = 1000
 )
 
+// siteCap is what one message takes of the cap that the site sets for these labels. It has no limits if there is none.
+func siteCap(cfg *config.Config, to email.Address, labels email.Labels) limit.Claim {
+	limits := cfg.Cap(labels)
+	if len(limits) == 0 {
+		return limit.Claim{}
+	}
+	if !cfg.CountsApart(labels) {
+		labels.Type = ""
+	}
+	return limit.Claim{Key: limit.PersonKey(to, "cap", labels.Priority.String(), string(labels.Type)), Limits: limits, N: 1}
+}
+
 // limitTypes moves the recipients who have had too many types to the cap of their
 // whole priority. It takes the outcomes of their own caps, and replaces those.
-func (s *Server) limitTypes(m *message, recipients []*recipient, outcomes []limit.Outcome) {
+func limitTypes(counters limit.Counters, m *message, recipients []*recipient, outcomes []limit.Outcome) {
 	var places []int
 	var claims [][]limit.Claim
 	for i, r := range recipients {
@@ -31,21 +45,22 @@ func (s *Server) limitTypes(m *message, recipients []*recipient, outcomes []limi
 	if len(claims) == 0 {
 		return
 	}
-	counted := s.options.Counters.Take(claims...)
+	counted := counters.Take(claims...)
 	m.charges = append(m.charges, counted...)
 	for n, i := range places {
 		if isUsual := counted[n].Levels[0].Wait > 0; counted[n].Granted || isUsual {
 			continue
 		}
 		r := recipients[i]
-		s.options.Counters.Refund(outcomes[i])
+		counters.Refund(outcomes[i])
 		labels := r.Labels
 		labels.Type = ""
-		outcomes[i] = s.options.Counters.Take([]limit.Claim{siteCap(m.config, r.Address, labels)})[0]
+		outcomes[i] = counters.Take([]limit.Claim{siteCap(m.config, r.Address, labels)})[0]
 		r.why = fmt.Sprintf("the recipient has had %d types of %s mail, and is over the cap that further ones share", maxTypes, labels.Priority)
 	}
 }
 
+// typeClaims counts a type that starts a cap: first for the whole site, then for the recipient.
 func typeClaims(r *recipient, l limit.Limit) []limit.Claim {
 	period := l.Period
 	if l.Burst > 0 { // a bucket is idle again as soon as its one token is back

@@ -32,7 +32,7 @@ func AddressOf(spelling string) Address {
 	if isPlain(spelling) {
 		return Address(spelling)
 	}
-	mailbox := WithoutRoute(strings.Trim(spelling, "<>"))
+	mailbox := withoutRoute(strings.Trim(spelling, "<>"))
 	at := strings.LastIndexByte(mailbox, '@')
 	if at < 0 || strings.HasSuffix(mailbox, `"`) {
 		return Address(foldLocalPart(mailbox))
@@ -111,9 +111,9 @@ func (a Address) split() (string, Domain) {
 	return string(a[:at]), Domain(a[at+1:])
 }
 
-// WithoutRoute drops the source route of "@relay:ada@example.org", which
+// withoutRoute drops the source route of "@relay:ada@example.org", which
 // servers ignore (RFC 5321 appendix C).
-func WithoutRoute(spelling string) string {
+func withoutRoute(spelling string) string {
 	if strings.HasPrefix(spelling, "@") {
 		if _, mailbox, routed := strings.Cut(spelling, ":"); routed {
 			return mailbox

@@ -36,7 +36,7 @@ func TestNews(t *testing.T) {
 					}
 					step, want := strings.CutSuffix(step, "!")
 					name, state, _ := strings.Cut(step, ":")
-					if got, _ := news.Take(Facts{Topic: Named(name), State: State(state)}); got != want {
+					if got, _ := news.Take(Facts{Topic: named(name), State: State(state)}); got != want {
 						t.Errorf("step %d, %s, is news: %v", i, step, got)
 					}
 					time.Sleep(time.Millisecond)
@@ -79,13 +79,13 @@ func TestOneOfManyCopiesIsNews(t *testing.T) {
 func TestRememberedTopicsAreBounded(t *testing.T) {
 	news := newsUpTo("20/1h")
 	for i := range 5000 {
-		news.Take(Facts{Topic: Named(fmt.Sprint(i))})
+		news.Take(Facts{Topic: named(fmt.Sprint(i))})
 	}
 	if n := news.Counters.(*counter.Memory).Len(); n != 41 {
 		t.Errorf("5,000 topics left %d counters", n)
 	}
 	for i := range 5000 {
-		news.Take(Facts{Topic: Named("0"), State: State(fmt.Sprint(i))})
+		news.Take(Facts{Topic: named("0"), State: State(fmt.Sprint(i))})
 	}
 	if n := news.Counters.(*counter.Memory).Len(); n > 2100 {
 		t.Errorf("5,000 states left %d counters", n)

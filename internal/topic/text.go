@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	gomessage "github.com/emersion/go-message"
@@ -12,6 +13,10 @@ import (
 
 	"postweir/internal/label"
 )
+
+// BodySize is how much of a body is read. Where a longer message would be judged
+// by its text, it is a topic of its own.
+const BodySize = 128 << 10
 
 // maxParts bounds the walk through a message's MIME tree, and with it the depth.
 const maxParts = 50
@@ -31,6 +36,18 @@ type message struct {
 }
 
 func (m *message) author() string { return shapeOf(string(m.header.Address("From"))) }
+
+var messageID = regexp.MustCompile(`<[^<>\s]+>`)
+
+// threadRoot is the first message that this one refers to (RFC 5322 section 3.6.4), or "".
+func (m *message) threadRoot() string {
+	for _, id := range messageID.FindAllString(m.header.Raw("References")+m.header.Raw("In-Reply-To"), 2) {
+		if !strings.HasPrefix(id, "<reply-") { // GitLab puts a new key for replies first
+			return id
+		}
+	}
+	return ""
+}
 
 // text is that of all the message's text parts, in their order.
 func (m *message) text() string {

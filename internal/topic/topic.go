@@ -14,14 +14,7 @@ import (
 	"strings"
 
 	"postweir/internal/email"
-	"postweir/internal/label"
 )
-
-// BodySize is how much of a body is read. Where a longer message would be judged
-// by its text, it is a topic of its own.
-const BodySize = 128 << 10
-
-const topicHeader = "X-Notification-Topic"
 
 // Facts is what a message says about its topic.
 type Facts struct {
@@ -35,30 +28,8 @@ type Facts struct {
 // State stands for how things are with a topic, such as firing or resolved. Like a topic, it is a hash.
 type State string
 
-// Of reads a message's header and the start of its body.
-func Of(h label.Header, body []byte) Facts {
-	m := &message{header: h, subject: h.Text("Subject"), body: body[:min(len(body), BodySize)]}
-	if name := h.Text(topicHeader); name != "" {
-		return Facts{Topic: Named(name), State: m.statedState()}
-	}
-	switch label.Application(h) {
-	case label.Cron:
-		return Facts{Topic: topicOf("cron", m.subject), State: stateOf(m.shape())}
-	case label.Django:
-		return Facts{Topic: m.djangoError()}
-	case label.Alertmanager, label.Nagios:
-		return m.knownAlert()
-	case "":
-		return m.otherMail()
-	}
-	return Facts{Topic: m.discussion(), Personal: m.isPersonal()}
-}
-
-// OfMessage is Of for a whole message, or for its header and at least BodySize bytes more.
-func OfMessage(content []byte) Facts { return Of(label.SplitMessage(content)) }
-
-// Named is the topic of mail with this X-Notification-Topic.
-func Named(name string) email.Topic {
+// named is the topic of mail with this X-Notification-Topic.
+func named(name string) email.Topic {
 	return topicOf("named", strings.ToLower(strings.Join(strings.Fields(name), " ")))
 }
 
@@ -69,34 +40,12 @@ func Parse(typed string) email.Topic {
 	if hash := strings.ToLower(strings.TrimSpace(typed)); hashForm.MatchString(hash) {
 		return email.Topic(hash)
 	}
-	return Named(typed)
+	return named(typed)
 }
 
 // Thread is the topic of the replies to the message with this Message-ID.
 func Thread(messageID string) email.Topic {
 	return topicOf("thread", strings.Trim(messageID, "<> \t"))
-}
-
-func (m *message) otherMail() Facts {
-	if root := m.threadRoot(); root != "" {
-		return Facts{Topic: Thread(root), State: stateOf(alertWord.FindAllString(m.subject, -1)...)}
-	}
-	if facts, is := m.otherAlert(); is {
-		return facts
-	}
-	return Facts{Topic: topicOf("text", m.author(), subjectShape(m.subject), m.shape())}
-}
-
-var messageID = regexp.MustCompile(`<[^<>\s]+>`)
-
-// threadRoot is the first message that this one refers to (RFC 5322 section 3.6.4), or "".
-func (m *message) threadRoot() string {
-	for _, id := range messageID.FindAllString(m.header.Raw("References")+m.header.Raw("In-Reply-To"), 2) {
-		if !strings.HasPrefix(id, "<reply-") { // GitLab puts a new key for replies first
-			return id
-		}
-	}
-	return ""
 }
 
 func topicOf(parts ...string) email.Topic { return email.Topic(hash(parts)) }

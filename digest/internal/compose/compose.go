@@ -1,5 +1,8 @@
 // Package compose turns notifications into one digest, in plain text and HTML.
 //
+// A Reader makes a Note of each message (reader.go). Write arranges the notes as the
+// items, threads and sections that the templates see (view.go), and makes a Letter of the result.
+//
 // No markup of a notification reaches the digest: each is reduced to lines of
 // text and links, which are escaped afresh. Reading never fails. Whatever the
 // summary cannot carry whole, because it is long, signed, broken or more than

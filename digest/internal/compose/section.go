@@ -15,7 +15,7 @@ const (
 	maxListed = 200
 )
 
-// section is the items of one type.
+// section is the items of one type, as the templates see them.
 type section struct {
 	Type    email.Type
 	Title   string

@@ -137,7 +137,7 @@ type contents struct {
 	Others  int
 }
 
-// Contents names the first cards of each type, which are its rarest, and the storms. It is nil for a short digest.
+// Contents names the first cards of each type, which are its rarest, and the cards with repeats. It is nil for a short digest.
 func (v *view) Contents() *contents {
 	var all, rare, repeated []*thread
 	for _, s := range v.Sections {

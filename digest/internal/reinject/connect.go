@@ -2,16 +2,23 @@ package reinject
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
+	"time"
 
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
 
 	"postweir/internal/config"
+)
+
+const (
+	commandTimeout = time.Minute
+	// messageTimeout leaves time for Postfix's content filters. Giving up on the
+	// final reply too soon causes duplicates (RFC 5321 section 4.5.3.2.6).
+	messageTimeout = 10 * time.Minute
 )
 
 // Check reads the files that a connection will need.
@@ -21,33 +28,21 @@ func Check(cfg config.Reinject) error {
 	return errors.Join(badAuthorities, badPassword)
 }
 
-func (c *Client) open(ctx context.Context, cfg config.Reinject) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	// Binding first keeps the kernel from lending our port to another client of
-	// another Postfix service, which the hooks would take for us.
-	conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{}}).DialContext(ctx, "tcp", cfg.Address)
-	if err != nil {
-		return err
-	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	local := withoutZone(conn.LocalAddr().(*net.TCPAddr).AddrPort())
-	c.conn = conn
-	c.local.Store(&local)
-
+// greet begins an SMTP session on a connection: TLS if it is configured, EHLO, and the login if there is one.
+func greet(conn net.Conn, local netip.Addr, cfg config.Reinject) (*smtp.Client, error) {
 	onThisHost := conn.RemoteAddr().(*net.TCPAddr).IP.IsLoopback()
-	c.smtp, err = secure(conn, cfg, onThisHost)
+	client, err := secure(conn, cfg, onThisHost)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	c.smtp.CommandTimeout, c.smtp.SubmissionTimeout = commandTimeout, messageTimeout
-	if err := c.smtp.Hello(addressLiteral(local.Addr())); err != nil || cfg.Login == "" {
-		return err
+	client.CommandTimeout, client.SubmissionTimeout = commandTimeout, messageTimeout
+	if err := client.Hello(addressLiteral(local)); err != nil || cfg.Login == "" {
+		return client, err
 	}
 	if cfg.TLS == config.NoTLS && !onThisHost {
-		return errors.New("the password would cross the network in the clear: set reinject_tls")
+		return nil, errors.New("the password would cross the network in the clear: set reinject_tls")
 	}
-	return c.logIn(cfg)
+	return client, logIn(client, cfg)
 }
 
 // addressLiteral is a greeting that is valid on any host (RFC 5321 section 4.1.4).
@@ -78,13 +73,13 @@ func secure(conn net.Conn, cfg config.Reinject, onThisHost bool) (*smtp.Client, 
 	return smtp.NewClientStartTLS(conn, settings)
 }
 
-func (c *Client) logIn(cfg config.Reinject) error {
+func logIn(client *smtp.Client, cfg config.Reinject) error {
 	secret, err := cfg.Password()
 	if err != nil {
 		return err
 	}
-	if !c.smtp.SupportsAuth(sasl.Plain) && c.smtp.SupportsAuth(sasl.Login) {
-		return c.smtp.Auth(sasl.NewLoginClient(cfg.Login, secret))
+	if !client.SupportsAuth(sasl.Plain) && client.SupportsAuth(sasl.Login) {
+		return client.Auth(sasl.NewLoginClient(cfg.Login, secret))
 	}
-	return c.smtp.Auth(sasl.NewPlainClient("", cfg.Login, secret))
+	return client.Auth(sasl.NewPlainClient("", cfg.Login, secret))
 }

@@ -25,11 +25,7 @@ import (
 )
 
 const (
-	commandTimeout = time.Minute
-	// messageTimeout leaves time for Postfix's content filters. Giving up on the
-	// final reply too soon causes duplicates (RFC 5321 section 4.5.3.2.6).
-	messageTimeout = 10 * time.Minute
-	// stopGrace lets a message finish at shutdown, for the same reason.
+	// stopGrace lets a message finish at shutdown. Giving up on the final reply causes duplicates.
 	stopGrace = 2 * time.Second
 	// perConnection is how many messages go on one connection. Once an SMTP session has
 	// lost a milter, such as the DKIM signer, Postfix does not connect to it again.
@@ -105,6 +101,23 @@ func (c *Client) Connect(ctx context.Context, cfg config.Reinject) (int64, error
 		return int64(max(size-headroom, size/2)), nil
 	}
 	return 0, nil
+}
+
+func (c *Client) open(ctx context.Context, cfg config.Reinject) error {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	// Binding first keeps the kernel from lending our port to another client of
+	// another Postfix service, which the hooks would take for us.
+	conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{}}).DialContext(ctx, "tcp", cfg.Address)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	local := withoutZone(conn.LocalAddr().(*net.TCPAddr).AddrPort())
+	c.conn = conn
+	c.local.Store(&local)
+	c.smtp, err = greet(conn, local.Addr(), cfg)
+	return err
 }
 
 // Send hands over one message on the connection that Connect made, and returns Postfix's reply.

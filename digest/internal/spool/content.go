@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
+	"sync/atomic"
 
 	"go.etcd.io/bbolt"
 
@@ -19,6 +21,15 @@ const (
 	// keeps all of a transaction in memory, and other writers wait for it.
 	stepSize = 32 * chunkSize
 )
+
+// contentStore reads and writes the messages' bytes, a few megabytes at a time.
+type contentStore struct {
+	*store.DB
+	// large lets one large message be written at a time, which bounds the memory for them all.
+	large sync.Mutex
+	// touched counts the bytes that were read or deleted since the file was last unmapped.
+	touched atomic.Int64
+}
 
 // unfinishedPrefix begins the key, in totals, of a large content that is being written
 // or deleted, and so belongs to no item. The value is its size.
@@ -65,7 +76,7 @@ func putStep(tx *bbolt.Tx, id uint64, content *io.SectionReader, start int64) er
 }
 
 // putLarge stores a content step by step, and leaves it marked as unfinished.
-func (s *Spool) putLarge(content *io.SectionReader, limit int64) (id uint64, err error) {
+func (s *contentStore) putLarge(content *io.SectionReader, limit int64) (id uint64, err error) {
 	s.large.Lock()
 	defer s.large.Unlock()
 	err = s.Write(func(tx *bbolt.Tx) (err error) {
@@ -86,7 +97,7 @@ func (s *Spool) putLarge(content *io.SectionReader, limit int64) (id uint64, err
 
 // dropUnfinished deletes, step by step, the unfinished contents whose key has a prefix.
 // If that fails they only take up room, and the next Open tries again.
-func (s *Spool) dropUnfinished(prefix []byte) {
+func (s *contentStore) dropUnfinished(prefix []byte) {
 	marks := map[uint64]int64{}
 	_ = s.Read(func(tx *bbolt.Tx) error {
 		cursor := tx.Bucket(totals).Cursor()
@@ -122,7 +133,7 @@ func deleteStep(tx *bbolt.Tx, id uint64, size, start int64) error {
 }
 
 // noteTouched keeps the pages of a large message, or of a storm of small ones, from adding up in our memory.
-func (s *Spool) noteTouched(tx *bbolt.Tx, size int64) {
+func (s *contentStore) noteTouched(tx *bbolt.Tx, size int64) {
 	if s.touched.Add(size) > stepSize {
 		s.touched.Store(0)
 		store.Unmap(tx)
@@ -130,37 +141,37 @@ func (s *Spool) noteTouched(tx *bbolt.Tx, size int64) {
 }
 
 // Load returns an item's message.
-func (s *Spool) Load(it *Item) ([]byte, error) { return s.LoadStart(it, it.Size) }
+func (s *contentStore) Load(it *Item) ([]byte, error) { return s.LoadStart(it, it.Size) }
 
 // LoadStart returns at most so many bytes of an item's message.
-func (s *Spool) LoadStart(it *Item, size int64) ([]byte, error) {
+func (s *contentStore) LoadStart(it *Item, size int64) ([]byte, error) {
 	start := make([]byte, min(size, it.Size))
 	n, err := contentReader{s, *it}.ReadAt(start, 0)
 	return start[:n], err
 }
 
 // Stream returns the first megabytes of an item's message, which hold its header, and a reader for the rest.
-func (s *Spool) Stream(it *Item) (start []byte, rest *io.SectionReader, err error) {
+func (s *contentStore) Stream(it *Item) (start []byte, rest *io.SectionReader, err error) {
 	start, err = s.LoadStart(it, 3*stepSize)
 	return start, io.NewSectionReader(contentReader{s, *it}, int64(len(start)), it.Size-int64(len(start))), err
 }
 
 // contentReader reads within one item's message. It keeps no transaction open, since that would stall writers.
 type contentReader struct {
-	spool *Spool
-	item  Item
+	from *contentStore
+	item Item
 }
 
 func (r contentReader) ReadAt(p []byte, start int64) (n int, err error) {
-	err = r.spool.Read(func(tx *bbolt.Tx) error {
+	err = r.from.Read(func(tx *bbolt.Tx) error {
 		for n < len(p) {
 			offset := start + int64(n)
 			chunk := tx.Bucket(contents).Get(chunkKey(r.item.Content, offset))
 			if int64(len(chunk)) <= offset%chunkSize {
-				return fmt.Errorf("message %s is missing from %s", r.item.QueueID, r.spool.Name())
+				return fmt.Errorf("message %s is missing from %s", r.item.QueueID, r.from.Name())
 			}
 			n += copy(p[n:], chunk[offset%chunkSize:])
-			r.spool.noteTouched(tx, int64(len(chunk)))
+			r.from.noteTouched(tx, int64(len(chunk)))
 		}
 		return nil
 	})

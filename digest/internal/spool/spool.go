@@ -14,8 +14,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -25,75 +23,8 @@ import (
 	"postweir/internal/topic"
 )
 
-var (
-	// items maps an item's id to its JSON.
-	items = []byte("items")
-	// contents maps a content's id and a chunk's number to the bytes. Its
-	// sequence number is the last id given out.
-	contents = []byte("contents")
-	// owed maps a content's sum and a recipient's address to the content's id. It
-	// finds repeats, and tells when a content has no recipient left.
-	owed = []byte("owed")
-	// totals holds usedKey, and the marks of unfinished contents.
-	totals  = []byte("totals")
-	usedKey = []byte("bytes")
-
-	format = store.Format{File: "spool.db", Steps: []func(*bbolt.Tx) error{store.Buckets(items, contents, owed, totals)}}
-)
-
-// itemCost is what an item counts towards the size limit, which thereby bounds memory too.
-const itemCost = 1 << 10
-
-// ErrFull means that a message would take the spool past its size limit.
-var ErrFull = errors.New("the digest spool is full")
-
-// Item is one message for one recipient. Its JSON is the stored format.
-type Item struct {
-	ID        uint64          `json:"-"`
-	QueueID   email.QueueID   `json:"queue_id"`
-	Sender    string          `json:"sender"`
-	Domain    email.Domain    `json:"sending_domain"`
-	Recipient email.Recipient `json:"recipient"`
-	Spooled   time.Time       `json:"spooled"`
-	Content   uint64          `json:"content"`
-	// Sum identifies the sender and the content: see sumOf.
-	Sum  []byte `json:"sum"`
-	Size int64  `json:"size"`
-	// Topic is empty in items that were stored before there were topics.
-	Topic email.Topic `json:"topic,omitempty"`
-	// Replies is the topic that replies to this message have.
-	Replies email.Topic `json:"replies,omitempty"`
-	// Later is the newest message of the topic that reached the recipient ahead of this one.
-	Later Later `json:"later,omitzero"`
-	Parking
-}
-
-// Later names a message that overtook an item. It is zero if none did.
-type Later struct {
-	// Subject is decoded, and on one line.
-	Subject string    `json:"subject"`
-	Time    time.Time `json:"time"`
-}
-
-// Parking says why an item waits for the operator. It is zero if the item does not.
-type Parking struct {
-	Parked string `json:"parked,omitempty"`
-	// Held marks a message that someone else put on Postfix's hold queue.
-	Held bool `json:"held,omitempty"`
-}
-
-func (it *Item) owedKey() []byte { return slices.Concat(it.Sum, []byte(it.Recipient.Address)) }
-
-func key(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
-
 // Spool is the open file.
-type Spool struct {
-	*store.DB
-	// large lets one large message be written at a time, which bounds the memory for them all.
-	large sync.Mutex
-	// touched counts the bytes that were read or deleted since the file was last unmapped.
-	touched atomic.Int64
-}
+type Spool struct{ contentStore }
 
 // Open opens or creates the spool in a state directory.
 func Open(dir string) (*Spool, error) {
@@ -101,7 +32,7 @@ func Open(dir string) (*Spool, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Spool{DB: db}
+	s := &Spool{contentStore{DB: db}}
 	s.dropUnfinished(unfinishedPrefix)
 	return s, nil
 }
@@ -214,16 +145,6 @@ func contentOf(tx *bbolt.Tx, sum []byte) (id uint64, stored bool) {
 	return 0, false
 }
 
-func putItem(tx *bbolt.Tx, it *Item) error {
-	record, err := json.Marshal(it)
-	if err != nil {
-		return err
-	}
-	bucket := tx.Bucket(items)
-	bucket.FillPercent = 0.9 // ids only grow
-	return bucket.Put(key(it.ID), record)
-}
-
 // Remove deletes items, and each message with its last one. Those already gone are skipped.
 func (s *Spool) Remove(list []Item) error {
 	large := map[uint64]bool{}
@@ -302,15 +223,4 @@ func (s *Spool) Each(visit func(Item)) error {
 func (s *Spool) Used() (total int64) {
 	_ = s.Read(func(tx *bbolt.Tx) error { total = used(tx); return nil }) // the next write reports the failure
 	return total
-}
-
-func used(tx *bbolt.Tx) int64 {
-	if total := tx.Bucket(totals).Get(usedKey); total != nil {
-		return int64(binary.BigEndian.Uint64(total))
-	}
-	return 0
-}
-
-func account(tx *bbolt.Tx, change int64) error {
-	return tx.Bucket(totals).Put(usedKey, key(uint64(used(tx)+change)))
 }

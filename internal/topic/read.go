@@ -7,7 +7,42 @@ import (
 	"strings"
 
 	"postweir/internal/email"
+	"postweir/internal/label"
 )
+
+const topicHeader = "X-Notification-Topic"
+
+// Of reads a message's header and the start of its body.
+func Of(h label.Header, body []byte) Facts {
+	m := &message{header: h, subject: h.Text("Subject"), body: body[:min(len(body), BodySize)]}
+	if name := h.Text(topicHeader); name != "" {
+		return Facts{Topic: named(name), State: m.statedState()}
+	}
+	switch label.Application(h) {
+	case label.Cron:
+		return Facts{Topic: topicOf("cron", m.subject), State: stateOf(m.shape())}
+	case label.Django:
+		return Facts{Topic: m.djangoError()}
+	case label.Alertmanager, label.Nagios:
+		return m.knownAlert()
+	case "":
+		return m.otherMail()
+	}
+	return Facts{Topic: m.discussion(), Personal: m.isPersonal()}
+}
+
+// OfMessage is Of for a whole message, or for its header and at least BodySize bytes more.
+func OfMessage(content []byte) Facts { return Of(label.SplitMessage(content)) }
+
+func (m *message) otherMail() Facts {
+	if root := m.threadRoot(); root != "" {
+		return Facts{Topic: Thread(root), State: stateOf(alertWord.FindAllString(m.subject, -1)...)}
+	}
+	if facts, is := m.otherAlert(); is {
+		return facts
+	}
+	return Facts{Topic: topicOf("text", m.author(), subjectShape(m.subject), m.shape())}
+}
 
 var (
 	pythonFrame     = regexp.MustCompile(`(?m)^[ |]*File ".+", line \d+, in \S+`)
