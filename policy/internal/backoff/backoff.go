@@ -22,7 +22,10 @@ func (s State) Strike(cause maillog.Verdict, reply string, in Inputs, now time.T
 	case !aboutRate(cause):
 		s.RunEnded = time.Time{}
 	case !s.Stopped():
-		s = s.endRun(in.Run, now)
+		s.measurement = s.endRun(in.Run, now)
+		if s.measuring() {
+			s.Strikes = 0
+		}
 	}
 	if s.Phase != Blocked || cause.Class == maillog.Blocked {
 		s.Cause, s.Reply = cause, reply
@@ -110,8 +113,19 @@ func (s State) Success(begun time.Time, in Inputs, now time.Time) State {
 		return s.Resume(now)
 	case s.Phase == Paused && !begun.After(s.RunEnded):
 		return s.acceptedLate(in, now)
-	case s.Phase == Recovering && s.mayClimb(in, now):
+	case s.Phase == Recovering && s.Learnt.mayClimb(s.Rate, s.Stepped, in, now):
 		return s.climb(in, now)
+	}
+	return s
+}
+
+// acceptedLate counts mail that was under way when the pause began. A refusal
+// takes less time than a delivery, so the whole run may be logged after its end.
+func (s State) acceptedLate(in Inputs, now time.Time) State {
+	wasMeasuring := s.measuring()
+	s.Accepted++
+	if pause, short := s.shortPause(in, now); short && !wasMeasuring && s.Resumed.IsZero() {
+		s.Strikes, s.Until, s.Changed = 0, now.Add(pause), now
 	}
 	return s
 }
@@ -122,10 +136,10 @@ func (s State) Resume(now time.Time) State {
 		return Reset(now)
 	}
 	if s.measuring() {
-		s.Learnt = s.learn(now)
+		s.Learnt = s.learn(s.Refused, s.Struck, now)
 		s.Rate, s.Strikes = s.Learnt.safeRate(), 0
 	}
-	s.Accepted, s.RunBegan, s.RunEnded = 0, time.Time{}, time.Time{}
+	s.measurement = measurement{Learnt: s.Learnt}
 	s.Phase, s.Until, s.UrgentRefused, s.UrgentUntil = Recovering, time.Time{}, time.Time{}, time.Time{}
 	s.Resumed, s.Stepped, s.Changed = now, now, now
 	return s

@@ -1,6 +1,7 @@
 package backoff
 
 import (
+	"math"
 	"time"
 
 	"postweir/internal/limit"
@@ -64,4 +65,24 @@ func (rc *RunCounter) Run(now time.Time) Run {
 		run.Began = now.Add(time.Duration(rc.recent[0].At - now.UnixNano()))
 	}
 	return run
+}
+
+// Inputs are what a step needs to know beside the state.
+type Inputs struct {
+	First, Max time.Duration
+	// Configured is the provider's own rate.
+	Configured limit.Set
+	// Measured is the recent rate of attempts.
+	Measured float64
+	// Run is what the provider has accepted lately.
+	Run Run
+	// Chance is a random number from 0 to 1.
+	Chance float64
+}
+
+func (in Inputs) fullRate() float64 {
+	if len(in.Configured) == 0 {
+		return math.Inf(1)
+	}
+	return in.Configured[len(in.Configured)-1].PerSecond()
 }

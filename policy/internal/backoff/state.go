@@ -4,7 +4,6 @@ import (
 	"math"
 	"time"
 
-	"postweir/internal/limit"
 	"postweir/internal/maillog"
 )
 
@@ -28,16 +27,6 @@ const (
 	probePatience = 15 * time.Second
 	// underWay is how long after a block a success may still be from before it.
 	underWay = time.Minute
-
-	// Rates are in recipients a second.
-	floorRate = 1.0 / 60
-	// A second or two of attempts says little of a trickle, so the rate at which a
-	// provider first objects is taken to be at least this, if as much is allowed.
-	leastMeasured = 10
-	// step is the factor by which a reduced rate climbs.
-	step = 1.15
-	// outgrown is how far past the refused rate a slowdown ends in any case.
-	outgrown = 4
 )
 
 // State is one lane's backoff. It is stored, and shared between hosts.
@@ -59,35 +48,11 @@ type State struct {
 	Rate    float64   `json:"rate,omitempty"`
 	Refused float64   `json:"refused,omitempty"`
 	Stepped time.Time `json:"stepped,omitzero"`
-	// Accepted, RunBegan and RunEnded are the run that this pause ended, if it is being measured.
-	Accepted int       `json:"accepted,omitempty"`
-	RunBegan time.Time `json:"run_began,omitzero"`
-	RunEnded time.Time `json:"run_ended,omitzero"`
-	Learnt   Learnt    `json:"learnt,omitzero"`
+	measurement
 	// UrgentRefused is when urgent mail was first refused in this pause, and
 	// UrgentUntil when it is next retried.
 	UrgentRefused time.Time `json:"urgent_refused,omitzero"`
 	UrgentUntil   time.Time `json:"urgent_until,omitzero"`
-}
-
-// Inputs are what a step needs to know beside the state.
-type Inputs struct {
-	First, Max time.Duration
-	// Configured is the provider's own rate.
-	Configured limit.Set
-	// Measured is the recent rate of attempts.
-	Measured float64
-	// Run is what the provider has accepted lately.
-	Run Run
-	// Chance is a random number from 0 to 1.
-	Chance float64
-}
-
-func (in Inputs) fullRate() float64 {
-	if len(in.Configured) == 0 {
-		return math.Inf(1)
-	}
-	return in.Configured[len(in.Configured)-1].PerSecond()
 }
 
 // Slows reports whether a reply is a reason to send less.
@@ -111,12 +76,7 @@ func Doubled(first time.Duration, times int, longest time.Duration) time.Duratio
 	return time.Duration(min(math.Ldexp(float64(first), times), float64(longest)))
 }
 
-// Learnt is what is known of the limit on one lane. It is zero until one was measured.
-type Learnt struct {
-	// Rate is what the provider takes, and Size how many recipients it takes in one window.
-	Rate float64 `json:"rate"`
-	Size int     `json:"size"`
-	// KeepFor is how long to keep under Rate before trying more. It is zero during a
-	// search, when Rate is only the least that the provider takes.
-	KeepFor time.Duration `json:"keep_for,omitempty"`
+// Outdated reports whether a learnt rate is to be forgotten, since the provider has long not objected.
+func (s State) Outdated(now time.Time) bool {
+	return s.Phase == Recovering && s.Learnt.Known() && now.Sub(s.Struck) > memory
 }
