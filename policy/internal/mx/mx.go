@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"postweir/internal/email"
 )
 
@@ -43,12 +45,13 @@ type Cache struct {
 	pending chan email.Domain
 
 	mu      sync.Mutex
-	entries map[email.Domain]entry
+	entries *simplelru.LRU[email.Domain, entry]
 }
 
 // NewCache looks nothing up until Run.
 func NewCache(lookup Lookup) *Cache {
-	return &Cache{lookup: lookup, pending: make(chan email.Domain, maxPending), entries: map[email.Domain]entry{}}
+	entries, _ := simplelru.NewLRU[email.Domain, entry](maxDomains, nil) // it fails only for a size below one
+	return &Cache{lookup: lookup, pending: make(chan email.Domain, maxPending), entries: entries}
 }
 
 // Hosts returns a domain's best servers as far as they are known, and asks for
@@ -56,7 +59,7 @@ func NewCache(lookup Lookup) *Cache {
 func (c *Cache) Hosts(domain email.Domain, resolve bool, now time.Time) []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := c.entries[domain]
+	e, _ := c.entries.Get(domain)
 	if resolve && !now.Before(e.refresh) && isPublic(domain) {
 		select {
 		case c.pending <- domain:
@@ -73,7 +76,7 @@ func (c *Cache) Hosts(domain email.Domain, resolve bool, now time.Time) []string
 func (c *Cache) Accepted(domain email.Domain, host string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.entries[domain]; !e.resolved && len(e.hosts) == 0 {
+	if e, _ := c.entries.Get(domain); !e.resolved && len(e.hosts) == 0 {
 		e.hosts = []string{strings.Clone(host)}
 		c.put(domain, e)
 	}
@@ -84,20 +87,15 @@ func (c *Cache) Accepted(domain email.Domain, host string) {
 func (c *Cache) Strayed(domain email.Domain) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.entries[domain]; len(e.hosts) > 0 {
+	if e, _ := c.entries.Get(domain); len(e.hosts) > 0 {
 		e.hosts = nil
 		c.put(domain, e)
 	}
 }
 
+// put frees the domain from the buffer that it was read into.
 func (c *Cache) put(domain email.Domain, e entry) {
-	if _, known := c.entries[domain]; !known && len(c.entries) >= maxDomains {
-		for victim := range c.entries {
-			delete(c.entries, victim)
-			break
-		}
-	}
-	c.entries[email.Domain(strings.Clone(string(domain)))] = e
+	c.entries.Add(email.Domain(strings.Clone(string(domain))), e)
 }
 
 // Run does the lookups until ctx ends.
