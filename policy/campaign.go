@@ -52,10 +52,10 @@ type CampaignStatus struct {
 }
 
 // Campaigns lists those that have had mail in the last 30 days or are stopped, the latest first.
-func (e *Engine) Campaigns() []CampaignStatus {
-	waiting, campaigns := e.waitingCampaigns(), []CampaignStatus{}
-	for name := range e.sourceReport().names(source.Campaign) {
-		campaigns = append(campaigns, e.campaignStatus(name, waiting[email.Campaign(name.Value)]))
+func (c sourceCommands) Campaigns() []CampaignStatus {
+	waiting, campaigns := c.waitingCampaigns(), []CampaignStatus{}
+	for name := range c.sourceReport().names(source.Campaign) {
+		campaigns = append(campaigns, c.campaignStatus(name, waiting[email.Campaign(name.Value)]))
 	}
 	slices.SortFunc(campaigns, func(a, b CampaignStatus) int {
 		return cmp.Or(trueFirst(a.Waiting > 0, b.Waiting > 0), b.LastSeen.Compare(a.LastSeen), cmp.Compare(a.Name, b.Name))
@@ -70,24 +70,24 @@ type waitingMail struct {
 	needs budget.Forecast
 }
 
-func (e *Engine) waitingCampaigns() map[email.Campaign]waitingMail {
-	cfg, now, waiting := e.parts.Config(), time.Now(), map[email.Campaign]waitingMail{}
-	for t := range e.parts.Tickets.All() {
+func (c sourceCommands) waitingCampaigns() map[email.Campaign]waitingMail {
+	cfg, now, waiting := c.parts.Config(), time.Now(), map[email.Campaign]waitingMail{}
+	for t := range c.parts.Tickets.All() {
 		if t.Labels.Campaign == "" || t.State() == ticket.Out && !t.Deferred {
 			continue
 		}
 		mail := waiting[t.Labels.Campaign]
 		mail.recipients += len(t.Recipients)
-		if t.State() != ticket.Out && t.State() != ticket.Kept && t.Stop(cfg, e.parts.Stops).State == source.Active {
-			mail.needs.Add(new(e.parts.PlanOf(cfg, &t, now)))
+		if t.State() != ticket.Out && t.State() != ticket.Kept && t.Stop(cfg, c.parts.Stops).State == source.Active {
+			mail.needs.Add(new(c.parts.PlanOf(cfg, &t, now)))
 		}
 		waiting[t.Labels.Campaign] = mail
 	}
 	return waiting
 }
 
-func (e *Engine) campaignStatus(name source.Name, waiting waitingMail) CampaignStatus {
-	count, stop := e.results.Counts.Get(name), e.parts.Stops.Get(name)
+func (c sourceCommands) campaignStatus(name source.Name, waiting waitingMail) CampaignStatus {
+	count, stop := c.results.Counts.Get(name), c.parts.Stops.Get(name)
 	status := CampaignStatus{
 		Name: email.Campaign(name.Value), State: CampaignState(stop.State), Began: count.First, LastSeen: count.Last,
 		Recipients: count.Accepted, Refused: count.Refused, Sent: count.Sent, Waiting: waiting.recipients,
@@ -96,7 +96,7 @@ func (e *Engine) campaignStatus(name source.Name, waiting waitingMail) CampaignS
 	if stop.State != source.Active {
 		status.Since, status.Why = stop.Since, stop.Cause
 	}
-	if wait, known := waiting.needs.Wait(e.parts.Charger.Counters); known && !e.parts.Health.Paused() {
+	if wait, known := waiting.needs.Wait(c.parts.Charger.Counters); known && !c.parts.Health.Paused() {
 		status.Done = time.Now().Add(wait)
 	}
 	return status
@@ -118,7 +118,7 @@ const (
 var stateAfter = map[CampaignCommand]source.State{PauseCampaign: source.Paused, CancelCampaign: source.Cancelled, ResumeCampaign: source.Active}
 
 // SteerCampaign carries out a command. A campaign may be stopped before its first mail.
-func (e *Engine) SteerCampaign(ctx context.Context, command CampaignCommand, typed string) (CampaignStatus, error) {
+func (c sourceCommands) SteerCampaign(ctx context.Context, command CampaignCommand, typed string) (CampaignStatus, error) {
 	campaign := email.CampaignOf(typed)
 	name := source.OfCampaign(campaign)
 	state, known := stateAfter[command]
@@ -127,23 +127,23 @@ func (e *Engine) SteerCampaign(ctx context.Context, command CampaignCommand, typ
 		return CampaignStatus{}, fmt.Errorf("%.20q is no command for a campaign", command)
 	case campaign == "":
 		return CampaignStatus{}, errors.New("the campaign's name is empty")
-	case state == source.Active && e.parts.Stops.Get(name).State == source.Active:
+	case state == source.Active && c.parts.Stops.Get(name).State == source.Active:
 		return CampaignStatus{}, fmt.Errorf("%s is neither paused nor cancelled: see postweir campaign list", name)
 	case state == source.Active:
-		e.endAlerts(name, "resumed")
+		c.endAlerts(name, "resumed")
 	}
-	e.parts.Stops.Set(name, state)
-	e.parts.Log.Info("the operator changed a campaign", "campaign", campaign, "command", command)
+	c.parts.Stops.Set(name, state)
+	c.parts.Log.Info("the operator changed a campaign", "campaign", campaign, "command", command)
 	if state == source.Paused {
-		e.awaitHolds(ctx, name)
+		c.awaitHolds(ctx, name)
 	}
-	if err := e.orders.Settle(); err != nil {
+	if err := c.orders.Settle(); err != nil {
 		return CampaignStatus{}, err
 	}
-	return e.campaignStatus(name, e.waitingCampaigns()[campaign]), nil
+	return c.campaignStatus(name, c.waitingCampaigns()[campaign]), nil
 }
 
 // CountComplaint notes that a recipient has reported a campaign's mail as spam.
-func (e *Engine) CountComplaint(campaign email.Campaign) {
-	e.results.Counts.Add(&source.Names{source.OfCampaign(campaign)}, traffic.Count{Complaints: 1})
+func (c sourceCommands) CountComplaint(campaign email.Campaign) {
+	c.results.Counts.Add(&source.Names{source.OfCampaign(campaign)}, traffic.Count{Complaints: 1})
 }

@@ -15,25 +15,25 @@ import (
 // SetAside keeps the selected mail on hold, so that none of it leaves while it is
 // being deleted. It takes only messages that the operator was shown, and mail in
 // doubt only if the selection vouches for it.
-func (e *Engine) SetAside(ctx context.Context, s Selection, shown []email.QueueID) ([]Ticket, Result, error) {
+func (c queueCommands) SetAside(ctx context.Context, s Selection, shown []email.QueueID) ([]Ticket, Result, error) {
 	isShown := map[email.QueueID]bool{}
 	for _, id := range shown {
 		isShown[id] = true
 	}
-	selected := slices.DeleteFunc(e.Held(s), func(t Ticket) bool { return !isShown[t.QueueID] })
-	result, err := e.act(ctx, setAside, s, selected)
+	selected := slices.DeleteFunc(c.Held(s), func(t Ticket) bool { return !isShown[t.QueueID] })
+	result, err := c.act(ctx, setAside, s, selected)
 	return slices.DeleteFunc(selected, func(t Ticket) bool { return result.Left[t.QueueID] != "" }), result, err
 }
 
 // NoteDeleted logs each deletion and ends its ticket, which the mail log may have done already.
-func (e *Engine) NoteDeleted(deleted []Ticket) error {
-	cfg := e.parts.Config()
+func (c queueCommands) NoteDeleted(deleted []Ticket) error {
+	cfg := c.parts.Config()
 	for _, t := range deleted {
 		gone := ticket.Ticket{ID: t.QueueID, Message: ticket.Message{
 			Recipients: t.Recipients, Labels: email.Labels{Priority: t.Priority, Type: t.Type, Campaign: t.Campaign},
 		}}
-		gone.Report(e.parts.Log, cfg, event.Deleted, "the operator asked for it")
-		e.parts.Tickets.Apply(t.QueueID, ticket.Removed)
+		gone.Report(c.parts.Log, cfg, event.Deleted, "the operator asked for it")
+		c.parts.Tickets.Apply(t.QueueID, ticket.Removed)
 	}
-	return e.parts.File.Save()
+	return c.parts.File.Save()
 }

@@ -34,7 +34,7 @@ func watchBacklog(alerts *alert.Board, held, most int) {
 }
 
 // maintain does what falls due with no mail to prompt it.
-func maintain(ctx context.Context, p pacer.Parts, deliveries *lane.Deliveries) {
+func maintain(ctx context.Context, p *pacer.Parts, deliveries *lane.Deliveries) {
 	known, tidied := p.Config(), time.Now()
 	for wake.Sleep(ctx, alertInterval) {
 		cfg := p.Config()

@@ -31,31 +31,29 @@ const (
 	RestartWarmup ProviderCommand = "restart-warmup"
 )
 
+var pauses = map[ProviderCommand]lane.Pause{Pause: lane.PauseAllButUrgent, PauseAll: lane.PauseAll}
+
 // Overrule carries out a command on a provider, a relay or a lane. A provider may
 // be given by one of its domains, and a relay by its host.
-func (e *Engine) Overrule(command ProviderCommand, typed string) (ProviderStatus, error) {
-	report := e.providerReport()
-	name, ids, err := e.findLanes(report, command, typed)
+func (c providerCommands) Overrule(command ProviderCommand, typed string) (ProviderStatus, error) {
+	report := c.providerReport()
+	name, ids, err := c.findLanes(report, command, typed)
 	if err != nil {
 		return ProviderStatus{}, err
 	}
-	lanes := e.parts.Lanes
-	for _, id := range ids {
-		switch command {
-		case Pause:
-			lanes.SetPause(id, lane.PauseAllButUrgent)
-		case PauseAll:
-			lanes.SetPause(id, lane.PauseAll)
-		case RestartWarmup:
-			lanes.RestartWarmup(lane.ID{Provider: id.Provider})
+	switch command {
+	case Pause, PauseAll:
+		for _, id := range ids {
+			c.parts.Lanes.SetPause(id, pauses[command])
 		}
+	case RestartWarmup:
+		c.parts.Lanes.RestartWarmup(lane.ID{Provider: name.Provider})
+	case Resume, Reset:
+		c.parts.Lanes.Resume(name, command == Reset)
+		defer c.retryNow(name)
 	}
-	if command == Resume || command == Reset {
-		lanes.Resume(name, command == Reset)
-		defer e.retryNow(name)
-	}
-	e.parts.Log.Info("the operator overruled a provider's state", "provider", name.String(), "command", command)
-	report = e.providerReport()
+	c.parts.Log.Info("the operator overruled a provider's state", "provider", name.String(), "command", command)
+	report = c.providerReport()
 	status := report.of(name.Provider)
 	if name != (lane.ID{Provider: name.Provider}) {
 		status.Lanes = nil
@@ -63,14 +61,14 @@ func (e *Engine) Overrule(command ProviderCommand, typed string) (ProviderStatus
 			status.Lanes = append(status.Lanes, report.laneStatus(id))
 		}
 	}
-	return status, e.parts.File.Save()
+	return status, c.parts.File.Save()
 }
 
 // findLanes reads a name as the operator typed it, and lists the lanes that it stands for.
-func (e *Engine) findLanes(report providerReport, command ProviderCommand, typed string) (name lane.ID, ids []lane.ID, err error) {
+func (c providerCommands) findLanes(report providerReport, command ProviderCommand, typed string) (name lane.ID, ids []lane.ID, err error) {
 	name = lane.Parse(strings.TrimSpace(typed))
 	name.Domain = email.DomainOf(string(name.Domain))
-	name.Provider, err = e.findProvider(report, command, string(name.Provider))
+	name.Provider, err = c.findProvider(report, command, string(name.Provider))
 	if err != nil || name == (lane.ID{Provider: name.Provider}) {
 		return name, []lane.ID{name}, err
 	}
@@ -99,12 +97,13 @@ func (e *Engine) findLanes(report providerReport, command ProviderCommand, typed
 	return name, ids, nil
 }
 
-func (e *Engine) findProvider(report providerReport, command ProviderCommand, typed string) (provider.Name, error) {
+func (c providerCommands) findProvider(report providerReport, command ProviderCommand, typed string) (provider.Name, error) {
 	cfg, name := report.cfg, provider.Name(email.DomainOf(typed))
+	_, pausing := pauses[command]
 	if name == provider.Default && command != RestartWarmup {
 		return "", fmt.Errorf("%s is a setting for many domains: name one of them", name)
 	}
-	if name == provider.Relayhost && (command == Pause || command == PauseAll) && len(cfg.Routes().Relayhosts()) == 0 {
+	if name == provider.Relayhost && pausing && len(cfg.Routes().Relayhosts()) == 0 {
 		return "", errors.New("ordinary mail uses no relayhost: name a relay or a provider from postweir provider list")
 	}
 	if slices.ContainsFunc(cfg.Providers.All(), func(p provider.Provider) bool { return p.Name == name }) {
@@ -118,9 +117,9 @@ func (e *Engine) findProvider(report providerReport, command ProviderCommand, ty
 	if _, err := email.ParseAddress("postmaster@" + string(name)); err != nil || !strings.Contains(typed, ".") || strings.ContainsAny(typed, ":[") {
 		return "", fmt.Errorf("%.80q is neither a provider nor a domain nor a relay: see postweir provider list --all", typed)
 	}
-	name = e.ProviderOf(email.Domain(name))
+	name = c.ProviderOf(email.Domain(name))
 	// Any domain may be paused before its first mail, but only a known one has anything to end.
-	if _, listed := cfg.Providers.Get(name); !listed && command != Pause && command != PauseAll && report.lanes[name] == nil && report.held[name] == 0 {
+	if _, listed := cfg.Providers.Get(name); !listed && !pausing && report.lanes[name] == nil && report.held[name] == 0 {
 		return "", fmt.Errorf("%.80q is not paused or slowed, and has had no mail lately: see postweir provider list --all", typed)
 	}
 	return name, nil
@@ -144,12 +143,12 @@ func (r providerReport) relaysAt(typed provider.Relay) (names []provider.Name) {
 }
 
 // retryNow lines up the mail on these lanes that waits for a retry time of its own.
-func (e *Engine) retryNow(name lane.ID) {
-	cfg := e.parts.Config()
+func (c providerCommands) retryNow(name lane.ID) {
+	cfg := c.parts.Config()
 	onLane := func(r budget.Route) bool { return name.Includes(r.Lane) || name == lane.ID{Provider: r.Provider} }
-	for t := range e.parts.Tickets.All() {
-		if t.State() == ticket.Held && !t.NotBefore.IsZero() && slices.ContainsFunc(e.parts.RoutesOf(cfg, &t), onLane) {
-			e.parts.Tickets.Update(t.ID, func(t *ticket.Ticket) { t.NotBefore = time.Time{} })
+	for t := range c.parts.Tickets.All() {
+		if t.State() == ticket.Held && !t.NotBefore.IsZero() && slices.ContainsFunc(c.parts.RoutesOf(cfg, &t), onLane) {
+			c.parts.Tickets.Update(t.ID, func(t *ticket.Ticket) { t.NotBefore = time.Time{} })
 		}
 	}
 }

@@ -69,13 +69,7 @@ type Options struct {
 	// Tests replace Postfix and DNS.
 	queue    pacer.Queue
 	lookupMX mx.Lookup
-	proof    proof
-}
-
-// proof is a holds.Proof.
-type proof interface {
-	pacer.Proof
-	Note(context.Context, *maillog.Event)
+	proof    pacer.Proof
 }
 
 func (o Options) queueOf(cfg *config.Config) pacer.Queue {
@@ -96,13 +90,17 @@ type Peers interface {
 // Engine is the front of the packages under policy/internal, and has no state of
 // its own. It is safe for concurrent use.
 type Engine struct {
-	parts            pacer.Parts
+	// Its methods for the operator come in three groups.
+	queueCommands
+	providerCommands
+	sourceCommands
+
+	parts            *pacer.Parts
 	orders           *pacer.Orders
 	decider          *admit.Decider
 	hook             *hook.Server
 	follower         *follow.Follower
 	results          *traffic.Results
-	proof            proof
 	peers, stopPeers Peers
 }
 
@@ -139,18 +137,17 @@ func load(o Options) (*Engine, error) {
 	if o.lookupMX == nil {
 		o.lookupMX = net.DefaultResolver.LookupMX
 	}
-	proof := o.proof
-	if cfg := o.Config(); proof == nil {
-		proof = holds.NewProof(cfg.Postfix.ConfigDir, cfg.StateDir, holds.Hooks{Milter: string(cfg.Milter.Listen), Policy: string(cfg.Policy.Listen)})
+	if cfg := o.Config(); o.proof == nil {
+		o.proof = holds.NewProof(cfg.Postfix.ConfigDir, cfg.StateDir, holds.Hooks{Milter: string(cfg.Milter.Listen), Policy: string(cfg.Policy.Listen)})
 	}
 	floods := new(budget.Floods)
-	p := pacer.Parts{
+	p := &pacer.Parts{
 		Config: o.Config, Log: o.Log, Alerts: o.Alerts, Work: work, File: file, Tickets: tickets, Lanes: lanes, Stops: stops, Health: health,
 		Backlog: backlog.New(work), Expected: new(backlog.Expected), Windows: pacer.NewWindows(work),
 		Router:  budget.Router{Exchangers: mx.NewCache(o.lookupMX), Lanes: lanes, Senders: budget.NewSenders(), Floods: floods},
 		Charger: budget.Charger{Counters: o.Counters, Lanes: lanes, Floods: floods, Ceiling: &budget.Ceiling{Counters: o.Counters, Alerts: o.Alerts}},
 		Holding: &pacer.Holding{Queue: o.queueOf, HasLog: o.HasLog, Log: o.Log.Logger},
-		Proof:   proof,
+		Proof:   o.proof,
 	}
 	register := cmp.Or(o.Holds, holds.NewRegister())
 	results := traffic.NewResults(traffic.Bounces{Counts: counts, Stops: stops, Alerts: traffic.NewEpisodes(o.Alerts, alert.Bounces)}, tickets)
@@ -159,13 +156,14 @@ func load(o Options) (*Engine, error) {
 		Router: p.Router, Charger: p.Charger, Holding: p.Holding, Health: health,
 		Stops: stops, Results: results, Quotas: admit.QuotaWatch{Stops: stops, Alerts: traffic.NewEpisodes(o.Alerts, alert.Quota)},
 	}
-	follower := &follow.Follower{
-		Config: o.Config, Log: o.Log.Logger, Holds: register, Tickets: tickets, Lanes: lanes, Deliveries: new(lane.Deliveries),
-		Router: p.Router, Windows: p.Windows, Health: health, Holding: p.Holding, Charger: p.Charger, Unfollowed: follow.NewUnfollowed(),
-	}
+	orders, deliveries := pacer.NewOrders(p), new(lane.Deliveries)
 	return &Engine{
-		parts: p, orders: pacer.NewOrders(p), decider: decider, hook: hook.NewServer(decider),
-		follower: follower, results: results, proof: proof, peers: o.Peers, stopPeers: o.StopPeers,
+		queueCommands:    queueCommands{p, orders},
+		providerCommands: providerCommands{p, deliveries},
+		sourceCommands:   sourceCommands{p, orders, results, decider.Quotas},
+
+		parts: p, orders: orders, decider: decider, hook: hook.NewServer(decider),
+		follower: follow.New(p, register, deliveries), results: results, peers: o.Peers, stopPeers: o.StopPeers,
 	}, nil
 }
 
@@ -207,7 +205,7 @@ func (e *Engine) Run(ctx context.Context) {
 	jobs.Go(func() { pacer.Reconciler{Orders: e.orders}.Run(ctx) })
 	jobs.Go(func() { e.parts.File.Run(ctx) })
 	jobs.Go(func() { e.parts.Router.Exchangers.Run(ctx) })
-	jobs.Go(func() { maintain(ctx, e.parts, e.follower.Deliveries) })
+	jobs.Go(func() { maintain(ctx, e.parts, e.deliveries) })
 	jobs.Go(func() { maintainSources(ctx, e.results.Bounces, e.decider.Quotas) })
 	if e.stopPeers != nil {
 		jobs.Go(func() { e.parts.Stops.Share(ctx, e.stopPeers) })
@@ -263,7 +261,7 @@ func (e *Engine) Observe(line *maillog.Event) {
 	if line.Kind == maillog.Aborted && !line.Replayed {
 		e.hook.Aborted(line.QueueID)
 	}
-	e.proof.Note(context.Background(), line)
+	e.parts.Proof.Note(context.Background(), line)
 	e.results.Observe(e.parts.Config(), line)
 	e.follower.Observe(line)
 }

@@ -7,6 +7,7 @@ import (
 
 	"postweir/internal/config"
 	"postweir/internal/email"
+	"postweir/internal/event"
 	"postweir/internal/limit"
 	"postweir/internal/maillog"
 	"postweir/internal/postfix"
@@ -14,8 +15,14 @@ import (
 	"postweir/policy/internal/backoff"
 	"postweir/policy/internal/budget"
 	"postweir/policy/internal/lane"
-	"postweir/policy/internal/ticket"
+	"postweir/policy/internal/pacer"
 )
+
+// providerCommands describe the providers and their lanes, and carry out the operator's word on them.
+type providerCommands struct {
+	parts      *pacer.Parts
+	deliveries *lane.Deliveries
+}
 
 // ProviderState is where a provider stands.
 type ProviderState string
@@ -131,9 +138,9 @@ type providerReport struct {
 }
 
 // providerReport takes time in step with the mail that is held.
-func (e *Engine) providerReport() providerReport {
+func (c providerCommands) providerReport() providerReport {
 	r := providerReport{
-		cfg: e.parts.Config(), states: e.parts.Lanes.All(), counts: e.follower.Deliveries.All(),
+		cfg: c.parts.Config(), states: c.parts.Lanes.All(), counts: c.deliveries.All(),
 		held: map[provider.Name]int{}, lanes: map[provider.Name]map[lane.ID]int{},
 	}
 	add := func(id lane.ID, held int) {
@@ -143,15 +150,12 @@ func (e *Engine) providerReport() providerReport {
 		r.lanes[id.Provider][id] += held
 	}
 	var known []lane.ID
-	known, r.several = e.parts.Lanes.Streams()
+	known, r.several = c.parts.Lanes.Streams()
 	for _, id := range known {
 		add(id, 0)
 	}
-	for t := range e.parts.Tickets.All() {
-		if t.State() == ticket.Out {
-			continue
-		}
-		routes := e.parts.RoutesOf(r.cfg, &t)
+	for t := range c.parts.Tickets.AllOnHold() {
+		routes := c.parts.RoutesOf(r.cfg, &t)
 		for _, name := range budget.ProvidersOf(routes) {
 			r.held[name]++
 		}
@@ -205,11 +209,20 @@ func (r providerReport) all() []ProviderStatus {
 		p.Held = held
 		all = append(all, p)
 	}
-	rank := map[bool]int{true: 0, false: 1}
 	slices.SortFunc(all, func(a, b ProviderStatus) int {
-		return cmp.Or(rank[a.Listed]-rank[b.Listed], cmp.Compare(a.Name, b.Name))
+		return cmp.Or(trueFirst(a.Listed, b.Listed), cmp.Compare(a.Name, b.Name))
 	})
 	return all
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 // rate is the configured one, as far as it is in force for ordinary mail.
@@ -269,6 +282,32 @@ func (r providerReport) laneStatus(id lane.ID) LaneStatus {
 }
 
 // ProviderOf tells whose budget a domain's mail spends, as far as is known without waiting for DNS.
-func (e *Engine) ProviderOf(domain email.Domain) provider.Name {
-	return e.parts.Router.To(e.parts.Config(), budget.Sender{}, domain).Provider
+func (c providerCommands) ProviderOf(domain email.Domain) provider.Name {
+	return c.parts.Router.To(c.parts.Config(), budget.Sender{}, domain).Provider
+}
+
+// LaneFinder returns a function that names the lane by which a sender's mail to a
+// domain would leave now, or "" for local mail. It is for old mail, so it starts no DNS lookup.
+func (c providerCommands) LaneFinder() func(from *event.Origin, to email.Domain) string {
+	cfg := *c.parts.Config()
+	cfg.Policy.ResolveMX = false
+	return func(from *event.Origin, to email.Domain) string {
+		if cfg.IsLocal(to) {
+			return ""
+		}
+		return c.parts.Router.To(&cfg, budget.SenderOf(from), to).Lane.String()
+	}
+}
+
+// HeldByLane counts the messages on hold, for each lane that has any.
+func (c providerCommands) HeldByLane() map[string]int {
+	held := map[string]int{}
+	for _, lanes := range c.providerReport().lanes {
+		for id, n := range lanes {
+			if n > 0 {
+				held[id.String()] = n
+			}
+		}
+	}
+	return held
 }

@@ -19,6 +19,12 @@ import (
 	"postweir/policy/internal/ticket"
 )
 
+// queueCommands list the held mail, and carry out the operator's word on it.
+type queueCommands struct {
+	parts  *pacer.Parts
+	orders *pacer.Orders
+}
+
 // TicketState is where a message stands, for the operator.
 type TicketState string
 
@@ -91,12 +97,12 @@ func describe(p *pacer.Parts, cfg *config.Config, t *ticket.Ticket) Ticket {
 }
 
 // Ticket finds one message.
-func (e *Engine) Ticket(id email.QueueID) (_ Ticket, found bool) {
-	t, found := e.parts.Tickets.Get(id)
+func (c queueCommands) Ticket(id email.QueueID) (_ Ticket, found bool) {
+	t, found := c.parts.Tickets.Get(id)
 	if !found {
 		return Ticket{}, false
 	}
-	return describe(&e.parts, e.parts.Config(), &t), true
+	return describe(c.parts, c.parts.Config(), &t), true
 }
 
 // Selection picks our messages on hold: those that meet all that it sets.
@@ -137,15 +143,15 @@ func (s Selection) matches(t *Ticket) bool {
 }
 
 // Held lists the selected messages, by priority and then by age.
-func (e *Engine) Held(s Selection) []Ticket {
-	cfg, found := e.parts.Config(), []Ticket{}
+func (c queueCommands) Held(s Selection) []Ticket {
+	cfg, found := c.parts.Config(), []Ticket{}
 	named := slices.Sorted(slices.Values(s.IDs))
-	for t := range e.parts.Tickets.All() {
+	for t := range c.parts.Tickets.AllOnHold() {
 		_, isNamed := slices.BinarySearch(named, t.ID)
-		if t.State() == ticket.Out || !isNamed && (len(named) > 0 || t.Unlisted > 0) || !s.isFromSources(cfg, &t) {
+		if !isNamed && (len(named) > 0 || t.Unlisted > 0) || !s.isFromSources(cfg, &t) {
 			continue
 		}
-		if shown := describe(&e.parts, cfg, &t); s.matches(&shown) {
+		if shown := describe(c.parts, cfg, &t); s.matches(&shown) {
 			found = append(found, shown)
 		}
 	}
@@ -185,15 +191,15 @@ const settleTime = 3 * time.Second
 // else's, so it is released or expired only if the selection names its id, or
 // asks for the mail in doubt. That of a frozen source or a paused campaign also
 // if it names a source, or the campaign.
-func (e *Engine) Act(ctx context.Context, command Command, s Selection) (Result, error) {
+func (c queueCommands) Act(ctx context.Context, command Command, s Selection) (Result, error) {
 	if !slices.Contains([]Command{Release, Expire, Keep}, command) {
 		return Result{}, fmt.Errorf("%.20q is not a command: there are release, expire and keep", command)
 	}
-	return e.act(ctx, command, s, e.Held(s))
+	return c.act(ctx, command, s, c.Held(s))
 }
 
-func (e *Engine) act(ctx context.Context, command Command, s Selection, tickets []Ticket) (Result, error) {
-	a := action{orders: e.orders, command: command, selection: s, result: Result{Left: map[email.QueueID]string{}}}
+func (c queueCommands) act(ctx context.Context, command Command, s Selection, tickets []Ticket) (Result, error) {
+	a := action{orders: c.orders, command: command, selection: s, result: Result{Left: map[email.QueueID]string{}}}
 	for _, id := range s.IDs {
 		a.result.Left[id] = "postweir does not hold it"
 	}
@@ -215,7 +221,7 @@ func (e *Engine) act(ctx context.Context, command Command, s Selection, tickets 
 			break
 		}
 	}
-	return a.result, e.parts.File.Save()
+	return a.result, c.parts.File.Save()
 }
 
 // action is one command under way.
@@ -235,7 +241,7 @@ func (a *action) do(ctx context.Context, batch []email.QueueID) (again []email.Q
 	}
 	for _, id := range batch {
 		t, found := a.orders.Tickets.Get(id)
-		shown := describe(&a.orders.Parts, cfg, &t).State
+		shown := describe(a.orders.Parts, cfg, &t).State
 		stop := t.Stop(cfg, a.orders.Stops)
 		delete(a.result.Left, id)
 		switch {
@@ -271,20 +277,20 @@ func (a *action) do(ctx context.Context, batch []email.QueueID) (again []email.Q
 }
 
 // PauseQueue stops or resumes all releasing and expiry. New mail that has room still passes.
-func (e *Engine) PauseQueue(paused bool) error {
-	e.parts.Log.Info("the operator paused or resumed the release of held mail", "paused", paused)
-	return e.orders.Pause(paused)
+func (c queueCommands) PauseQueue(paused bool) error {
+	c.parts.Log.Info("the operator paused or resumed the release of held mail", "paused", paused)
+	return c.orders.Pause(paused)
 }
 
 // HandBack is for when the hooks have been taken out of Postfix. From then on no
 // backoff keeps the mail that is in the queue now, and none of it is put back on
 // hold. It still leaves within the configured limits.
-func (e *Engine) HandBack() error {
-	e.parts.Holding.MilterInUse.Store(false)
-	for t := range e.parts.Tickets.All() {
+func (c queueCommands) HandBack() error {
+	c.parts.Holding.MilterInUse.Store(false)
+	for t := range c.parts.Tickets.All() {
 		if !t.LeftToPostfix {
-			e.parts.Tickets.Update(t.ID, func(t *ticket.Ticket) { t.LeftToPostfix, t.NotBefore = true, time.Time{} })
+			c.parts.Tickets.Update(t.ID, func(t *ticket.Ticket) { t.LeftToPostfix, t.NotBefore = true, time.Time{} })
 		}
 	}
-	return e.orders.Settle()
+	return c.orders.Settle()
 }

@@ -32,71 +32,72 @@ const (
 )
 
 // SteerSource carries out a command.
-func (e *Engine) SteerSource(ctx context.Context, command SourceCommand, s Source) (SourceStatus, error) {
-	cfg := e.parts.Config()
+func (c sourceCommands) SteerSource(ctx context.Context, command SourceCommand, s Source) (SourceStatus, error) {
+	cfg := c.parts.Config()
 	name, err := s.name(cfg)
 	if err != nil {
 		return SourceStatus{}, err
 	}
-	switch stop := e.parts.Stops.Get(name); command {
+	switch stop := c.parts.Stops.Get(name); command {
 	case Freeze:
 		// Quotas take patterns, so one may be typed here. But a real name can have a star too.
 		isPattern := strings.Contains(name.Value, "*") || strings.HasPrefix(name.Value, "@")
-		if isPattern && !e.sourceReport().names(name.Kind)[name] {
+		if isPattern && !c.sourceReport().names(name.Kind)[name] {
 			return SourceStatus{}, errors.New(`a freeze takes one name from postweir source list, not a pattern: to stop all that match, add a quota with rate = "0/1h"`)
 		}
 		if stop.State != source.Frozen {
-			e.parts.Stops.Set(name, source.Frozen)
+			c.parts.Stops.Set(name, source.Frozen)
 		}
-		e.awaitHolds(ctx, name)
+		c.awaitHolds(ctx, name)
 	case Thaw:
 		if stop.State != source.Frozen {
 			return SourceStatus{}, fmt.Errorf("%s is not frozen: see postweir source list", name)
 		}
 		if stop.Cause != "" {
-			err = e.resetQuotas(cfg, name, false)
+			err = c.resetQuotas(cfg, name, false)
 		}
 		if err != nil {
 			err = fmt.Errorf("%s is thawed, but still needs postweir source reset %s: %w", name, name.Argument(), err)
 		}
-		e.parts.Stops.Set(name, source.Active)
-		e.endAlerts(name, "thawed")
+		c.parts.Stops.Set(name, source.Active)
+		c.endAlerts(name, "thawed")
 	case ResetQuotas, ResetPools:
-		err = e.resetQuotas(cfg, name, command == ResetPools)
+		err = c.resetQuotas(cfg, name, command == ResetPools)
 		if stop.State != source.Frozen {
-			e.endAlerts(name, "reset")
+			c.endAlerts(name, "reset")
 		}
 	default:
 		return SourceStatus{}, fmt.Errorf("%.20q is no command for a source", command)
 	}
-	e.parts.Log.Info("the operator changed a source", "source", name.String(), "command", command)
-	if err := cmp.Or(e.orders.Settle(), err); err != nil {
+	c.parts.Log.Info("the operator changed a source", "source", name.String(), "command", command)
+	if err := cmp.Or(c.orders.Settle(), err); err != nil {
 		return SourceStatus{}, err
 	}
-	return e.Source(s)
+	return c.Source(s)
 }
 
-func (e *Engine) endAlerts(name source.Name, done string) {
-	e.decider.Quotas.Alerts.End(name.String(), fmt.Sprintf("the operator has %s %s", done, name))
-	e.results.StartAfresh(name, fmt.Sprintf("the operator has %s %s", done, name))
+func (c sourceCommands) endAlerts(name source.Name, done string) {
+	why := fmt.Sprintf("the operator has %s %s", done, name)
+	c.quotas.Alerts.End(name.String(), why)
+	c.results.StartAfresh(name, why)
 }
 
 // ForgetQuotas erases, on every host, the counters that are named after a person as a sender or login.
-func (e *Engine) ForgetQuotas(person email.Address) error {
-	cfg := e.parts.Config()
-	return errors.Join(e.resetQuotas(cfg, source.OfSender(cfg, string(person)), false), e.resetQuotas(cfg, source.OfLogin(string(person)), false))
+func (c sourceCommands) ForgetQuotas(person email.Address) error {
+	cfg := c.parts.Config()
+	return errors.Join(c.resetQuotas(cfg, source.OfSender(cfg, string(person)), false), c.resetQuotas(cfg, source.OfLogin(string(person)), false))
 }
 
-func (e *Engine) resetQuotas(cfg *config.Config, name source.Name, poolsToo bool) error {
+func (c sourceCommands) resetQuotas(cfg *config.Config, name source.Name, poolsToo bool) error {
 	for _, q := range quotasOf(cfg, name) {
 		if q.Pool != config.PoolEach && !poolsToo {
 			continue
 		}
-		if err := e.parts.Charger.Counters.Forget(q.Budget.Key); err != nil {
+		if err := c.parts.Charger.Counters.Forget(q.Budget.Key); err != nil {
 			return fmt.Errorf("cannot reset the %s: %w", q.Budget.Title(), err)
 		}
 		if subject := admit.AlertSubject(&q); subject != name.String() {
-			e.decider.Quotas.Alerts.End(subject, "the operator has reset the "+subject)
+			c.quotas.Alerts.End(subject, "the operator has reset the "+subject)
 		}
 	}
 	return nil
@@ -104,10 +105,10 @@ func (e *Engine) resetQuotas(cfg *config.Config, name source.Name, poolsToo bool
 
 // awaitHolds gives the pacer a moment to put a stopped name's deferred mail on
 // hold, so that the operator's next command finds it there.
-func (e *Engine) awaitHolds(ctx context.Context, name source.Name) {
-	cfg := e.parts.Config()
+func (c sourceCommands) awaitHolds(ctx context.Context, name source.Name) {
+	cfg := c.parts.Config()
 	pending := func() bool {
-		for t := range e.parts.Tickets.All() {
+		for t := range c.parts.Tickets.All() {
 			deferred := t.State() == ticket.Out && t.Deferred && !t.LeftToPostfix || t.State() == ticket.Reholding
 			if deferred && new(t.Names(cfg)).Get(name.Kind) == name {
 				return true

@@ -16,12 +16,12 @@ type Source struct {
 	Name string           `json:"name"`
 }
 
-func (s Source) String() string { return string(s.Kind) + " " + s.Name }
+func (s Source) exactName() source.Name { return source.Name{Kind: source.Kind(s.Kind), Value: s.Name} }
+
+func (s Source) String() string { return s.exactName().String() }
 
 // Flag is how a command names the source, quoted for a shell, as in "--login ada".
-func (s Source) Flag() string {
-	return source.Name{Kind: source.Kind(s.Kind), Value: s.Name}.Argument()
-}
+func (s Source) Flag() string { return s.exactName().Argument() }
 
 // Check tells what is wrong with a source as the operator typed it, if anything is.
 func (s Source) Check() error {

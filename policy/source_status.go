@@ -10,10 +10,20 @@ import (
 
 	"postweir/internal/config"
 	"postweir/internal/limit"
+	"postweir/policy/internal/admit"
 	"postweir/policy/internal/budget"
+	"postweir/policy/internal/pacer"
 	"postweir/policy/internal/source"
-	"postweir/policy/internal/ticket"
+	"postweir/policy/internal/traffic"
 )
+
+// sourceCommands describe the sources and campaigns, and carry out the operator's word on them.
+type sourceCommands struct {
+	parts   *pacer.Parts
+	orders  *pacer.Orders
+	results *traffic.Results
+	quotas  admit.QuotaWatch
+}
 
 // SourceStatus counts a source's recipients on this host, in the last 24 hours.
 type SourceStatus struct {
@@ -87,12 +97,12 @@ type SourceQuery struct {
 }
 
 // Sources lists the logins, then the senders, then the clients, each with the frozen ones first.
-func (e *Engine) Sources(query SourceQuery) ([]SourceStatus, error) {
+func (c sourceCommands) Sources(query SourceQuery) ([]SourceStatus, error) {
 	figure, known := rankings[cmp.Or(query.By, ByRecipients)]
 	if !known {
 		return nil, fmt.Errorf("sources cannot be ranked by %.20q: use recipients, refusals, bounces or quota", query.By)
 	}
-	report, all := e.sourceReport(), []SourceStatus{}
+	report, all := c.sourceReport(), []SourceStatus{}
 	for _, kind := range config.QuotaKinds {
 		var sources []SourceStatus
 		for name := range report.names(source.Kind(kind)) {
@@ -113,19 +123,9 @@ func (e *Engine) Sources(query SourceQuery) ([]SourceStatus, error) {
 	return all, nil
 }
 
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
-
 // Source describes one source, whether or not it has sent anything.
-func (e *Engine) Source(s Source) (SourceStatus, error) {
-	report := e.sourceReport()
+func (c sourceCommands) Source(s Source) (SourceStatus, error) {
+	report := c.sourceReport()
 	name, err := s.name(report.cfg)
 	if err != nil {
 		return SourceStatus{}, err
@@ -141,17 +141,14 @@ func quotasOf(cfg *config.Config, name source.Name) []budget.Quota {
 
 // sourceReport describes sources as they are at one moment.
 type sourceReport struct {
-	*Engine
+	sourceCommands
 	cfg  *config.Config
 	held map[source.Name]int
 }
 
-func (e *Engine) sourceReport() sourceReport {
-	r := sourceReport{e, e.parts.Config(), map[source.Name]int{}}
-	for t := range e.parts.Tickets.All() {
-		if t.State() == ticket.Out {
-			continue
-		}
+func (c sourceCommands) sourceReport() sourceReport {
+	r := sourceReport{c, c.parts.Config(), map[source.Name]int{}}
+	for t := range c.parts.Tickets.AllOnHold() {
 		for _, name := range t.Names(r.cfg) {
 			if name.Value != "" {
 				r.held[name]++
@@ -197,7 +194,7 @@ func (r sourceReport) addQuotas(sources []SourceStatus) {
 		var claims []limit.Claim
 		quotas := make([][]budget.Quota, len(batch))
 		for i, s := range batch {
-			quotas[i] = quotasOf(r.cfg, source.Name{Kind: source.Kind(s.Kind), Value: s.Name})
+			quotas[i] = quotasOf(r.cfg, s.exactName())
 			claims = append(claims, budget.Claims(budget.BudgetsOf(quotas[i]))...)
 		}
 		levels := r.parts.Charger.Counters.Look(claims...)

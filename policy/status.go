@@ -69,7 +69,7 @@ func (e *Engine) Status() Status {
 			Limit: cfg.Policy.Global.String(), Capacity: level.Limit.Capacity(), Left: max(level.Left, 0),
 			Reserve: max(cfg.Policy.UrgentReserve.Of(level.Limit.Capacity()), 0), Source: cfg.Policy.GlobalSource,
 		},
-		Overflow: cfg.Policy.Overflow, Providers: e.providerReport().all(), Queue: queueStatus(&e.parts, cfg),
+		Overflow: cfg.Policy.Overflow, Providers: e.providerReport().all(), Queue: queueStatus(e.parts, cfg),
 		UntrustedOutbound: e.decider.UntrustedOutbound.Load(),
 	}
 	for _, stop := range e.parts.Stops.InForce() {
@@ -92,10 +92,7 @@ func queueStatus(p *pacer.Parts, cfg *config.Config) QueueStatus {
 	if err := p.Health.Failure(); err != nil {
 		status.Problem = err.Error()
 	}
-	for t := range p.Tickets.All() {
-		if t.State() == ticket.Out {
-			continue
-		}
+	for t := range p.Tickets.AllOnHold() {
 		status.Held++
 		status.OldestSeconds = max(status.OldestSeconds, now.Sub(t.Arrived).Seconds())
 		if t.InDoubt(now) {

@@ -7,7 +7,6 @@
 package follow
 
 import (
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -28,18 +27,15 @@ import (
 
 // Follower takes in the log's lines, which must come in order.
 type Follower struct {
-	Config     config.Live
-	Log        *slog.Logger
-	Holds      *holds.Register
-	Tickets    *ticket.Book
-	Lanes      *lane.Table
-	Deliveries *lane.Deliveries
-	Router     budget.Router
-	Windows    *pacer.Windows
-	Health     *pacer.Health
-	Holding    *pacer.Holding
-	Charger    budget.Charger
-	Unfollowed Unfollowed
+	*pacer.Parts
+	holds      *holds.Register
+	deliveries *lane.Deliveries
+	unfollowed unfollowed
+}
+
+// New returns a follower that notes others' holds in the register, and counts the replies in deliveries.
+func New(parts *pacer.Parts, register *holds.Register, deliveries *lane.Deliveries) *Follower {
+	return &Follower{parts, register, deliveries, newUnfollowed()}
 }
 
 // Observe takes in one line.
@@ -52,7 +48,7 @@ func (f *Follower) Observe(line *maillog.Event) {
 	case maillog.RuleHold:
 		// If the line may be about another message, keep the ticket. Were it about this
 		// one, our own hold would not be logged, and so would stay in doubt.
-		if f.Holds.Note(line) != holds.Yes {
+		if f.holds.Note(line) != holds.Yes {
 			return
 		}
 		if _, had := f.Tickets.Apply(line.QueueID, ticket.HeldByOthers); had {
@@ -66,7 +62,7 @@ func (f *Follower) Observe(line *maillog.Event) {
 			t.Apply(ticket.Activated, time.Now())
 		})
 		if t.State() == ticket.None {
-			f.Unfollowed.noteSender(line)
+			f.unfollowed.noteSender(line)
 		}
 	case maillog.ReleasedFromHold:
 		f.Tickets.Update(line.QueueID, func(t *ticket.Ticket) {
@@ -84,7 +80,7 @@ func (f *Follower) Observe(line *maillog.Event) {
 	case maillog.Removed, maillog.Expired:
 		f.Tickets.Apply(line.QueueID, ticket.Removed)
 		f.Windows.Free(line.QueueID)
-		f.Unfollowed.removed(line.QueueID, f.Config().Routes().HasFilter())
+		f.unfollowed.removed(line.QueueID, f.Config().Routes().HasFilter())
 	case maillog.Started:
 		if f.Tickets.OnHold() > 0 {
 			f.Health.WantListing()
@@ -97,7 +93,7 @@ func (f *Follower) attempt(cfg *config.Config, line *maillog.Event) {
 	t, followed := f.Tickets.Get(line.QueueID)
 	from := budget.SenderOf(&t.Origin)
 	if !followed {
-		from = f.Unfollowed.senderOf(line.QueueID)
+		from = f.unfollowed.senderOf(line.QueueID)
 	}
 	if !followed && cfg.Routes().RewritesSenders() && (!f.Holding.MilterInUse.Load() || f.Holding.WhyNot() != nil) {
 		from.Source = "" // no mail has a ticket and the hooks know it by another sender, so the reply is its whole way out's
@@ -120,7 +116,7 @@ func (f *Follower) attempt(cfg *config.Config, line *maillog.Event) {
 		}
 		f.delivery(cfg, line, &t)
 	case cfg.Routes().HasFilter():
-		f.Unfollowed.keep(line)
+		f.unfollowed.keep(line)
 	}
 }
 
@@ -132,7 +128,7 @@ func (f *Follower) cameBackFromFilter(oldID, newID email.QueueID) {
 		return
 	}
 	newID = email.QueueID(strings.Clone(string(newID)))
-	seen := f.Unfollowed.note(newID)
+	seen := f.unfollowed.note(newID)
 	if seen.linked {
 		return
 	}
@@ -206,7 +202,7 @@ func (f *Follower) reply(cfg *config.Config, line *maillog.Event, t *ticket.Tick
 	remembered := f.Lanes.Hear(cfg, r)
 	if !line.Echo {
 		_, listed := cfg.Providers.Get(r.Lane.Provider)
-		f.Deliveries.Count(r.Lane.Provider, listed || remembered && r.Objects(), line)
+		f.deliveries.Count(r.Lane.Provider, listed || remembered && r.Objects(), line)
 	}
 }
 

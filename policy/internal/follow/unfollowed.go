@@ -17,13 +17,13 @@ const (
 	maxKept = 50
 )
 
-// Unfollowed remembers what the log has said of the latest messages without a ticket.
-type Unfollowed struct {
-	messages *lru.Cache[email.QueueID, *unfollowed]
+// unfollowed remembers what the log has said of the latest messages without a ticket.
+type unfollowed struct {
+	messages *lru.Cache[email.QueueID, *message]
 }
 
-// unfollowed is used only by the goroutine that reads the log.
-type unfollowed struct {
+// message is used only by the goroutine that reads the log.
+type message struct {
 	sender budget.Sender
 	// deliveries and removed are kept in case it turns out to be our mail, back
 	// from a content filter. linked is set once it has.
@@ -31,35 +31,34 @@ type unfollowed struct {
 	removed, linked bool
 }
 
-// NewUnfollowed returns an empty memory.
-func NewUnfollowed() Unfollowed {
-	messages, _ := lru.New[email.QueueID, *unfollowed](maxUnfollowed) // it fails only for a size below one
-	return Unfollowed{messages}
+func newUnfollowed() unfollowed {
+	messages, _ := lru.New[email.QueueID, *message](maxUnfollowed) // it fails only for a size below one
+	return unfollowed{messages}
 }
 
-func (u Unfollowed) note(id email.QueueID) *unfollowed {
+func (u unfollowed) note(id email.QueueID) *message {
 	m, known := u.messages.Get(id)
 	if !known {
-		m = new(unfollowed)
+		m = new(message)
 		u.messages.Add(email.QueueID(strings.Clone(string(id))), m)
 	}
 	return m
 }
 
 // senderOf is the zero Sender if the line that names it was not seen.
-func (u Unfollowed) senderOf(id email.QueueID) budget.Sender {
+func (u unfollowed) senderOf(id email.QueueID) budget.Sender {
 	if m, known := u.messages.Peek(id); known {
 		return m.sender
 	}
 	return budget.Sender{}
 }
 
-func (u Unfollowed) noteSender(line *maillog.Event) {
+func (u unfollowed) noteSender(line *maillog.Event) {
 	address := strings.Clone(line.Sender)
 	u.note(line.QueueID).sender = budget.Sender{Source: email.SourceOf("", address), Address: address}
 }
 
-func (u Unfollowed) keep(line *maillog.Event) {
+func (u unfollowed) keep(line *maillog.Event) {
 	if m := u.note(line.QueueID); len(m.deliveries) < maxKept {
 		m.deliveries = append(m.deliveries, maillog.Event{
 			Kind: line.Kind, Status: line.Status, Echo: line.Echo, Replayed: line.Replayed,
@@ -69,7 +68,7 @@ func (u Unfollowed) keep(line *maillog.Event) {
 	}
 }
 
-func (u Unfollowed) removed(id email.QueueID, siteHasFilter bool) {
+func (u unfollowed) removed(id email.QueueID, siteHasFilter bool) {
 	if !siteHasFilter {
 		u.messages.Remove(id)
 		return

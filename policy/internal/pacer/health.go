@@ -1,7 +1,7 @@
 package pacer
 
 import (
-	"sync"
+	"sync/atomic"
 
 	"postweir/internal/alert"
 	"postweir/policy/internal/ticketdb"
@@ -15,11 +15,10 @@ type Health struct {
 	alerts *alert.Board
 	bucket *ticketdb.Bucket
 
-	mu      sync.Mutex
-	paused  bool
-	failure error
+	paused  atomic.Bool
+	failure atomic.Pointer[error]
 	// listingWanted asks for the tickets to be compared with the queue soon.
-	listingWanted bool
+	listingWanted atomic.Bool
 }
 
 // LoadHealth reads the stored pause.
@@ -27,36 +26,29 @@ func LoadHealth(file *ticketdb.File, alerts *alert.Board) (*Health, error) {
 	h := &Health{alerts: alerts}
 	var err error
 	h.bucket, err = ticketdb.Load(file, ticketdb.Pacer,
-		func(_ string, paused bool) { h.paused = paused },
+		func(_ string, paused bool) { h.paused.Store(paused) },
 		func(string) (bool, bool) { return h.Paused(), true })
 	return h, err
 }
 
 // Paused reports whether the operator has stopped all releasing and expiry.
-func (h *Health) Paused() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.paused
-}
+func (h *Health) Paused() bool { return h.paused.Load() }
 
 func (h *Health) setPaused(paused bool) {
-	h.mu.Lock()
-	h.paused = paused
-	h.mu.Unlock()
+	h.paused.Store(paused)
 	h.bucket.Changed(pausedKey)
 }
 
 // Failure is why the pacer's last round did not work, if it did not.
 func (h *Health) Failure() error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.failure
+	if err := h.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 func (h *Health) setFailure(err error) {
-	h.mu.Lock()
-	h.failure = err
-	h.mu.Unlock()
+	h.failure.Store(&err)
 	if err != nil {
 		h.alerts.Raise(alert.MailStuck, "release", "held mail cannot be released: "+err.Error())
 	} else {
@@ -68,16 +60,6 @@ func (h *Health) setFailure(err error) {
 func (h *Health) CanRelease() bool { return !h.Paused() && h.Failure() == nil }
 
 // WantListing has the tickets compared with the real queue within a second or so.
-func (h *Health) WantListing() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.listingWanted = true
-}
+func (h *Health) WantListing() { h.listingWanted.Store(true) }
 
-func (h *Health) takeListingWanted() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	wanted := h.listingWanted
-	h.listingWanted = false
-	return wanted
-}
+func (h *Health) takeListingWanted() bool { return h.listingWanted.Swap(false) }

@@ -34,7 +34,7 @@ const (
 
 // Orders gives Postfix one order at a time, and notes on the tickets what came of it.
 type Orders struct {
-	Parts
+	*Parts
 	// mu is held from the note of an intent to the note of its result, so that
 	// whoever holds it finds Releasing and Reholding only where an order failed.
 	mu sync.Mutex
@@ -43,7 +43,7 @@ type Orders struct {
 }
 
 // NewOrders has no order under way.
-func NewOrders(parts Parts) *Orders {
+func NewOrders(parts *Parts) *Orders {
 	return &Orders{Parts: parts, secondCharges: map[email.QueueID]budget.Receipt{}}
 }
 
@@ -264,7 +264,7 @@ func (o *Orders) backOnHold(id email.QueueID, how ticket.Event) {
 // retryDelay is how long a re-held message waits by itself. It needs that if no pause
 // keeps it, or it would be tried again at once.
 func (o *Orders) retryDelay(cfg *config.Config, t *ticket.Ticket, now time.Time) time.Duration {
-	if p := o.Router.Plan(cfg, demandOf(t), now); p.Stop != nil || p.Probe != nil {
+	if p := o.PlanOf(cfg, t, now); p.Stop != nil || p.Probe != nil {
 		return 0
 	}
 	if t.Labels.Priority == email.Urgent {

@@ -1,7 +1,6 @@
 package pacer
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -29,8 +28,7 @@ const (
 
 // pacer is one goroutine's state, so it needs no lock.
 type pacer struct {
-	Parts
-	orders *Orders
+	*Orders
 	agenda agenda
 	turns  turns
 	// cfg is the configuration of the current round, and holding whether mail is held under it.
@@ -42,11 +40,10 @@ type pacer struct {
 
 // Run works until ctx ends.
 func Run(ctx context.Context, orders *Orders) {
-	parts := orders.Parts
 	p := &pacer{
-		Parts: parts, orders: orders,
-		agenda: agenda{tickets: parts.Tickets, toConfirm: idSet{}, toRehold: idSet{}, toExpire: idSet{}, timers: map[email.QueueID]*time.Timer{}},
-		turns:  turns{parts, largeMail{alerts: parts.Alerts, messages: map[email.QueueID]*largeMessage{}}},
+		Orders: orders,
+		agenda: agenda{tickets: orders.Tickets, toConfirm: idSet{}, toRehold: idSet{}, toExpire: idSet{}, timers: map[email.QueueID]*time.Timer{}},
+		turns:  turns{orders.Parts, largeMail{alerts: orders.Alerts, messages: map[email.QueueID]*largeMessage{}}},
 	}
 	p.interrupted = p.Tickets.Count(ticket.Releasing) > 0
 	for ctx.Err() == nil {
@@ -69,14 +66,14 @@ func (p *pacer) round(ctx context.Context) error {
 	p.catchUp()
 	p.confirmByConfiguration(ctx, p.agenda.toConfirm.take(len(p.agenda.toConfirm)))
 	if p.interrupted && p.Tickets.OnHold() > 0 {
-		if err := p.orders.afterFailure(ctx); err != nil {
+		if err := p.afterFailure(ctx); err != nil {
 			return err
 		}
 	}
-	if err := p.orders.rehold(ctx, p.agenda.toRehold.take(queue.MaxOrder)); err != nil || p.Health.Paused() {
+	if err := p.rehold(ctx, p.agenda.toRehold.take(queue.MaxOrder)); err != nil || p.Health.Paused() {
 		return err
 	}
-	if _, err := p.orders.Move(ctx, Request{Verb: queue.Expire, IDs: p.agenda.toExpire.take(BatchSize), Why: p.whyExpired}); err != nil {
+	if _, err := p.Move(ctx, Request{Verb: queue.Expire, IDs: p.agenda.toExpire.take(BatchSize), Why: p.whyExpired}); err != nil {
 		return err
 	}
 	p.catchUp()
@@ -109,10 +106,8 @@ func (p *pacer) catchUp() {
 			}
 		}
 	}
-	changed := p.Tickets.Changes()
-	slices.SortFunc(changed, func(a, b ticket.Ticket) int { return cmp.Compare(a.Order, b.Order) })
-	for i := range changed {
-		p.place(&changed[i], now)
+	for _, t := range p.Tickets.Changes() {
+		p.place(&t, now)
 	}
 	for id, change := range p.Lanes.Changes() {
 		p.Backlog.Open(budget.LaneGate(id), now)
@@ -126,7 +121,7 @@ func (p *pacer) catchUp() {
 			p.Backlog.Retry(func(key backlog.Key) bool { return key.Mixed && budget.NeedsProvider(key, id.Provider) }, now)
 		}
 	}
-	for gate := range p.Windows.takeFreed() {
+	for gate := range p.Windows.freed.Take() {
 		p.Backlog.Open(gate, now)
 	}
 }
@@ -178,7 +173,7 @@ func (p *pacer) release(ctx context.Context) error {
 			grants[g.id], ids = g, append(ids, g.id)
 		}
 	}
-	moved, err := p.orders.Move(ctx, Request{Verb: queue.Release, IDs: ids, Why: func(id email.QueueID) string { return grants[id].why }})
+	moved, err := p.Move(ctx, Request{Verb: queue.Release, IDs: ids, Why: func(id email.QueueID) string { return grants[id].why }})
 	var used, unused []budget.Receipt
 	for _, id := range ids {
 		switch receipt := grants[id].receipt; {

@@ -143,7 +143,7 @@ func (r Reconciler) compare(ctx context.Context, places map[email.QueueID]queue.
 		}
 	}
 	// postsuper -H only moves mail to the deferred queue. These got no further.
-	slices.SortFunc(toWake, func(a, b ticket.Ticket) int { return cmp.Compare(a.Order, b.Order) })
+	slices.SortFunc(toWake, ticket.Compare)
 	for batch := range slices.Chunk(toWake, BatchSize) {
 		if _, err := r.do(ctx, queue.Release, batch); err != nil {
 			r.Health.WantListing()

@@ -25,7 +25,7 @@ type grant struct {
 
 // turns gives each waiting message its try at the limits.
 type turns struct {
-	Parts
+	*Parts
 	large largeMail
 }
 
@@ -103,7 +103,7 @@ func (ts *turns) probeForBlock(cfg *config.Config, t ticket.Ticket, p budget.Pla
 	if other.State() != ticket.Held || other.Labels.Priority >= t.Labels.Priority || other.Expired(cfg, now) {
 		return t, p
 	}
-	plan := ts.Router.Plan(cfg, demandOf(&other), now)
+	plan := ts.PlanOf(cfg, &other, now)
 	if plan.Probe == nil || *plan.Probe != *p.Probe {
 		return t, p
 	}

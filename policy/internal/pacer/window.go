@@ -51,20 +51,17 @@ type slots struct {
 
 // Windows holds them all. It is safe for concurrent use.
 type Windows struct {
-	pacer wake.Signal
+	// freed are the windows that have gained room since the pacer last asked.
+	freed wake.Pending[backlog.Gate]
 
 	mu       sync.Mutex
 	windows  map[backlog.Gate]*window
 	messages map[email.QueueID]*slots
-	// freed are the windows that have gained room since the pacer last asked.
-	freed map[backlog.Gate]bool
 }
 
 // NewWindows returns empty windows. The signal is sent when a slot becomes free.
 func NewWindows(pacer wake.Signal) *Windows {
-	return &Windows{
-		pacer: pacer, windows: map[backlog.Gate]*window{}, messages: map[email.QueueID]*slots{}, freed: map[backlog.Gate]bool{},
-	}
+	return &Windows{freed: wake.Pending[backlog.Gate]{Added: pacer}, windows: map[backlog.Gate]*window{}, messages: map[email.QueueID]*slots{}}
 }
 
 // windowed returns the plan's routes whose window it must respect.
@@ -141,13 +138,12 @@ func (ws *Windows) Answered(id email.QueueID, only *backlog.Gate, sent bool) {
 			ws.windows[held.way].sent.Add(time.Now())
 			ws.windows[held.way].gone = 0
 		}
-		ws.freed[held.lane] = true
+		ws.freed.Add(held.lane)
 		return true
 	})
 	if len(s.held) == 0 {
 		delete(ws.messages, id)
 	}
-	ws.pacer.Send()
 }
 
 // countGone takes in a listing of the queue that began then.
@@ -164,14 +160,6 @@ func (ws *Windows) countGone(places map[email.QueueID]queue.Name, began time.Tim
 			}
 		}
 	}
-}
-
-func (ws *Windows) takeFreed() map[backlog.Gate]bool {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	freed := ws.freed
-	ws.freed = map[backlog.Gate]bool{}
-	return freed
 }
 
 // Unanswered lists the messages that have had a slot for at least so long.

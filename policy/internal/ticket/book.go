@@ -27,7 +27,8 @@ type record struct {
 // Book holds all tickets. It is safe for concurrent use.
 type Book struct {
 	bucket *ticketdb.Bucket
-	pacer  wake.Signal
+	// changed are the tickets that the pacer has yet to look at.
+	changed wake.Pending[email.QueueID]
 
 	mu      sync.Mutex
 	tickets map[email.QueueID]*Ticket
@@ -36,14 +37,12 @@ type Book struct {
 	heldFor   map[email.Source]int
 	readers   readers
 	lastOrder uint64
-	// changed are the tickets that the pacer has yet to look at.
-	changed map[email.QueueID]bool
 }
 
 // Load reads the stored tickets. The signal is sent whenever there are Changes.
 func Load(file *ticketdb.File, pacer wake.Signal) (*Book, error) {
 	b := &Book{
-		pacer: pacer, tickets: map[email.QueueID]*Ticket{}, changed: map[email.QueueID]bool{},
+		changed: wake.Pending[email.QueueID]{Added: pacer}, tickets: map[email.QueueID]*Ticket{},
 		counts: map[State]int{}, heldFor: map[email.Source]int{}, readers: readers{},
 	}
 	var err error
@@ -57,7 +56,7 @@ func (b *Book) restore(key string, r record) {
 	b.tickets[id] = &Ticket{id, Life{r.State, backoff.Rebase(r.Since, now)}, r.Message, Progress{Stored: true}}
 	b.count(b.tickets[id], +1)
 	b.lastOrder = max(b.lastOrder, r.Order)
-	b.changed[id] = true
+	b.changed.Add(id)
 }
 
 func (b *Book) record(key string) (record, bool) {
@@ -71,9 +70,8 @@ func (b *Book) Hold(id email.QueueID, m Message) error {
 	t.Apply(HoldRequested, m.Arrived)
 	b.mu.Lock()
 	b.add(t)
-	b.changed[id] = true
 	b.mu.Unlock()
-	b.pacer.Send()
+	b.changed.Add(id)
 	return b.bucket.Add(string(id))
 }
 
@@ -147,8 +145,7 @@ func (b *Book) Update(id email.QueueID, edit func(*Ticket)) Ticket {
 	}
 	if t.Stored {
 		b.bucket.Changed(string(t.ID))
-		b.changed[t.ID] = true
-		b.pacer.Send()
+		b.changed.Add(t.ID)
 	}
 	return *t
 }
@@ -168,25 +165,16 @@ func (b *Book) MoveToBack(id email.QueueID) {
 }
 
 // Revisit makes a ticket one of the next Changes, although nothing about it has changed.
-func (b *Book) Revisit(id email.QueueID) {
-	b.mu.Lock()
-	b.changed[id] = true
-	b.mu.Unlock()
-	b.pacer.Send()
-}
+func (b *Book) Revisit(id email.QueueID) { b.changed.Add(id) }
 
-// Changes returns the stored tickets that have changed since the last call. One
-// that is gone has the state None.
-func (b *Book) Changes() []Ticket {
-	b.mu.Lock()
-	changed := b.changed
-	b.changed = map[email.QueueID]bool{}
-	b.mu.Unlock()
-	tickets := make([]Ticket, 0, len(changed))
-	for id := range changed {
+// Changes returns the stored tickets that have changed since the last call, in the
+// order of their places in line. One that is gone has the state None.
+func (b *Book) Changes() (tickets []Ticket) {
+	for id := range b.changed.Take() {
 		t, _ := b.Get(id)
 		tickets = append(tickets, t)
 	}
+	slices.SortFunc(tickets, Compare)
 	return tickets
 }
 
@@ -198,6 +186,17 @@ func (b *Book) All() iter.Seq[Ticket] {
 		b.mu.Unlock()
 		for _, id := range ids {
 			if t, found := b.Get(id); found && !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// AllOnHold is All for the messages that OnHold counts.
+func (b *Book) AllOnHold() iter.Seq[Ticket] {
+	return func(yield func(Ticket) bool) {
+		for t := range b.All() {
+			if t.state != Out && !yield(t) {
 				return
 			}
 		}

@@ -1,8 +1,6 @@
 package ticket
 
-import (
-	"postweir/internal/email"
-)
+import "postweir/internal/email"
 
 // maxReaders is the most recipients of a notification. A message with more is a mailing.
 const maxReaders = 100

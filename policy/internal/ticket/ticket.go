@@ -8,6 +8,7 @@
 package ticket
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -27,6 +28,9 @@ type Ticket struct {
 	Message
 	Progress
 }
+
+// Compare orders tickets by their place in line.
+func Compare(a, b Ticket) int { return cmp.Compare(a.Order, b.Order) }
 
 // Message is the part of a ticket that is stored, beside its state.
 type Message struct {

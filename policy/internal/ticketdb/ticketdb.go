@@ -51,12 +51,9 @@ const saveDelay = 50 * time.Millisecond
 type File struct {
 	*store.DB
 	alerts  *alert.Board
-	changed wake.Signal
+	unsaved wake.Pending[entry]
 	// saving keeps an older value from being written over a newer one.
 	saving sync.Mutex
-
-	mu      sync.Mutex
-	unsaved map[entry]bool
 }
 
 // Bucket is one owner's part of the file.
@@ -78,7 +75,7 @@ func Open(stateDir string, alerts *alert.Board) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &File{DB: db, alerts: alerts, changed: wake.New(), unsaved: map[entry]bool{}}, nil
+	return &File{DB: db, alerts: alerts, unsaved: wake.Pending[entry]{Added: wake.New()}}, nil
 }
 
 // Load reads a bucket. From then on, current is asked for the value of each key that has changed.
@@ -104,12 +101,7 @@ func Load[V any](f *File, name BucketName, use func(key string, value V), curren
 }
 
 // Changed has a key saved soon. It never waits for the disk.
-func (b *Bucket) Changed(key string) {
-	b.file.mu.Lock()
-	b.file.unsaved[entry{b, key}] = true
-	b.file.mu.Unlock()
-	b.file.changed.Send()
-}
+func (b *Bucket) Changed(key string) { b.file.unsaved.Add(entry{b, key}) }
 
 // Add writes a new key at once, and shares the fsync with other callers. The
 // caller sees to it that the value does not change meanwhile.
@@ -119,19 +111,16 @@ func (b *Bucket) Add(key string) error { return b.file.write([]entry{{b, key}}) 
 func (f *File) Save() error {
 	f.saving.Lock()
 	defer f.saving.Unlock()
-	f.mu.Lock()
-	taken := f.unsaved
-	f.unsaved = map[entry]bool{}
-	f.mu.Unlock()
+	taken := f.unsaved.Take()
 	if len(taken) == 0 {
 		return nil
 	}
 	// bbolt is quickest with its keys in order.
 	err := f.write(slices.SortedFunc(maps.Keys(taken), func(a, b entry) int { return cmp.Compare(a.key, b.key) }))
 	if err != nil {
-		f.mu.Lock()
-		maps.Copy(f.unsaved, taken)
-		f.mu.Unlock()
+		for e := range taken {
+			f.unsaved.Add(e)
+		}
 	}
 	return err
 }
@@ -167,7 +156,7 @@ func putOrDelete(bucket *bbolt.Bucket, key, value []byte) error {
 
 // Run saves the changes until ctx ends.
 func (f *File) Run(ctx context.Context) {
-	for wake.Wait(ctx, f.changed, time.Second) {
+	for wake.Wait(ctx, f.unsaved.Added, time.Second) {
 		if f.Save() != nil {
 			wake.Sleep(ctx, time.Second)
 		}
