@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"postweir/internal/rig"
 )
@@ -87,6 +88,36 @@ func TestUndoKeepsABacklogWithinTheLimits(t *testing.T) {
 	if paced := len(site.Daemon.Log.Lines("msg=released", "there is room")); paced < total-100 {
 		t.Errorf("only %d of %d messages left within the limits", paced, total)
 	}
+}
+
+func TestUndoDoesNotWaitForAPauseAndCountsAllThatIsLeft(t *testing.T) {
+	t.Parallel()
+	site := unwiredSite(t, "priority.low.cap = '1/1h'", rig.PostfixOptions{})
+	site.Daemon.Run("setup", "--apply")
+	site.Daemon.Log.Wait(t, "is held from now on")
+	site.Daemon.Run("provider", "pause", "example.net")
+	kept := site.Send(crowdAt("example.net", 110)...)[:3]
+	site.Send(comments("ada@example.net", 3)...) // one is held, and two are spooled
+	rig.WaitFor(t, "the holds to be confirmed", func() bool { return strings.Count(site.Daemon.Run("queue", "list"), " held ") == 111 })
+	site.Daemon.Run(append([]string{"queue", "keep"}, kept...)...)
+	wantRefusal := func(texts ...string) {
+		t.Helper()
+		began := time.Now()
+		result := site.Daemon.Try("setup", "--undo")
+		if took := time.Since(began); result.ExitCode != 1 || took > time.Minute {
+			t.Errorf("after %s: %+v", took, result)
+		}
+		wantAll(t, "the undo", result.Stderr, texts...)
+	}
+	wantRefusal("111 messages are held", "example.net", "postweir provider resume", "2 items stay in the spool")
+
+	site.Daemon.Run(append([]string{"queue", "release"}, kept...)...)
+	site.Daemon.Run("queue", "release", "--all")
+	wantRefusal("2 items stay in the spool", "example.net", "postweir provider resume")
+
+	site.Daemon.Run("provider", "resume", "example.net")
+	site.Daemon.Run("setup", "--undo")
+	wantEachOnce(t, site, 112)
 }
 
 // The filter here is Postfix's own SMTP client, which hands mail straight back.

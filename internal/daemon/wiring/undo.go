@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"postweir/digest"
@@ -15,6 +17,7 @@ import (
 	"postweir/internal/control"
 	"postweir/internal/counter"
 	"postweir/internal/daemon/api"
+	"postweir/internal/daemon/status"
 	"postweir/internal/email"
 	"postweir/internal/event"
 	"postweir/internal/prefs"
@@ -97,7 +100,50 @@ const (
 	lastBurst = 100
 	// patience is longer than the usual ceiling's window.
 	patience = 90 * time.Second
+	// patienceInPause is short, since the operator's pause does not end by itself.
+	patienceInPause = 5 * time.Second
 )
+
+// pausedProviders names the providers that the operator has paused, wholly or on some lane.
+func pausedProviders(s status.Report) (names []string) {
+	isPaused := func(l policy.LaneStatus) bool { return l.State == policy.StateSuspended }
+	for _, p := range s.Providers {
+		if p.State == policy.StateSuspended || slices.ContainsFunc(p.Lanes, isPaused) {
+			names = append(names, email.Printable(string(p.Name)))
+		}
+	}
+	return names
+}
+
+// isStuck reports whether mail has stood still for so long that the undo should stop waiting for it.
+func isStuck(s status.Report, lastMoved time.Time) bool {
+	if len(pausedProviders(s)) > 0 {
+		return time.Since(lastMoved) > patienceInPause
+	}
+	return time.Since(lastMoved) > patience
+}
+
+// pauseAdvice is nil if the operator has paused no provider.
+func pauseAdvice(s status.Report) error {
+	names := pausedProviders(s)
+	if len(names) == 0 {
+		return nil
+	}
+	return fmt.Errorf("mail to %s is paused by the operator: end that with `postweir provider resume NAME`, then run this again", strings.Join(names, ", "))
+}
+
+// backlogError counts all the mail that an undo leaves when it gives up on the backlog.
+func backlogError(s status.Report) error {
+	err := fmt.Errorf("%d messages are held, and are not moving: run this again once `postweir status` shows fewer, "+
+		"or first send them outside all limits with `postweir queue release --all`", s.Queue.Held)
+	if s.Spool.Items > 0 {
+		err = errors.Join(err, fmt.Errorf("%d items stay in the spool", s.Spool.Items))
+	}
+	if s.Queue.Paused {
+		err = errors.Join(err, errors.New("releasing is paused by the operator: end that with `postweir queue resume`, then run this again"))
+	}
+	return errors.Join(err, pauseAdvice(s))
+}
 
 // awaitPacer lets a running daemon bring a backlog down within its limits.
 func awaitPacer(ctx context.Context, cfg *config.Config, progress io.Writer) (released int, err error) {
@@ -115,9 +161,8 @@ func awaitPacer(ctx context.Context, cfg *config.Config, progress io.Writer) (re
 		switch {
 		case held <= lastBurst:
 			return released, nil
-		case s.Queue.Paused || time.Since(lastMoved) > patience:
-			return released, fmt.Errorf("%d messages are held, and are not moving: run this again once `postweir status` shows fewer, "+
-				"or first send them outside all limits with `postweir queue release --all`", held)
+		case s.Queue.Paused || isStuck(s, lastMoved):
+			return released, backlogError(s)
 		case before < 0:
 			fmt.Fprintf(progress, "Releasing %d held messages as the send limits allow. It is safe to interrupt this, and run it again later.\n", held)
 		}
@@ -140,8 +185,13 @@ func drainSpool(ctx context.Context, cfg *config.Config, progress io.Writer) (di
 			lastSent = time.Now()
 		}
 		sent, left = sent+f.Items, f.Left()
-		if f.Items = sent; err != nil || f.Waiting == 0 || time.Since(lastSent) > patience {
+		f.Items = sent
+		if err != nil || f.Waiting == 0 {
 			return f, err
+		}
+		s, _ := api.Status.Call(ctx, cfg.StateDir, control.None{}) // if this fails, so does the next flush
+		if isStuck(s, lastSent) {
+			return f, pauseAdvice(s)
 		}
 		if !told {
 			fmt.Fprintf(progress, "Sending %d spooled items as the send limits allow. Those for a paused provider wait: see `postweir provider list`.\n"+
