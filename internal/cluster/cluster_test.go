@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,6 +68,24 @@ func TestAMessageBiggerThanAShareBorrows(t *testing.T) {
 		if got := [...]int{takeAll(hosts[0], big), takeAll(hosts[1], hosts[1].ceiling())}; got != [...]int{1, max(60-n, 0)} {
 			t.Errorf("messages of %d recipients, and then of one, got %v", n, got)
 		}
+	}
+}
+
+func TestWaitingToBorrowFromASilentHostDoesNotFloodTheServer(t *testing.T) {
+	t.Parallel()
+	server := rig.StartRedis(t)
+	hosts, witness := startHosts(t, hourlyCeiling, server.URL(), server.URL()), connect(t, server)
+	big := hosts[0].ceiling()
+	big.N = 50
+	hosts[1].stop()
+	must(t, witness.ConfigResetStat(t.Context()).Err())
+	began := time.Now()
+	hosts[0].Take([]limit.Claim{big})
+	var scripts int
+	_, err := fmt.Sscanf(witness.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_evalsha"), "calls=%d", &scripts)
+	must(t, err)
+	if most := 50 + 2*int(time.Since(began)/borrowPause); scripts > most { // a report runs two
+		t.Errorf("%d scripts ran, want at most %d", scripts, most)
 	}
 }
 

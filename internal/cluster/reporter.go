@@ -159,7 +159,7 @@ func (r *reporter) restoreHosts(ctx context.Context, hosts, known []record) ([]r
 func (r *reporter) borrow(ctx context.Context, needs amounts) error {
 	giveUp := time.Now().Add(r.link.settings.Timeout / 2)
 	var asked micros
-	for pause := time.Millisecond / 2; ; pause *= 2 {
+	for pause := time.Millisecond / 2; ; pause = min(2*pause, borrowPause) {
 		if err := r.report(ctx, needs); err != nil {
 			return err
 		}
@@ -183,6 +183,6 @@ func (r *reporter) borrow(ctx context.Context, needs amounts) error {
 				return err
 			}
 		}
-		time.Sleep(min(pause, borrowPause))
+		time.Sleep(pause)
 	}
 }
