@@ -18,7 +18,9 @@ import (
 
 	"postweir/internal/email"
 	"postweir/internal/label"
+	"postweir/internal/postfix"
 	"postweir/internal/provider"
+	"postweir/internal/route"
 )
 
 const (
@@ -65,6 +67,18 @@ type Config struct {
 	site            site
 }
 
+// site holds what ReadSite learnt from Postfix. The zero value is a host with
+// no Postfix configuration: it trusts loopback and receives no mail.
+type site struct {
+	postfix    *postfix.Config
+	mynetworks postfix.Networks
+	domains    postfix.Domains
+	// domainsUnknown is set when a table of the site's domains cannot be read.
+	domainsUnknown bool
+	routes         *route.Routes
+	origin         email.Domain
+}
+
 // Live returns the configuration in force. Call it once per decision, so that
 // a reload never shows half of each.
 type Live func() *Config
@@ -85,7 +99,7 @@ func Load(file string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.applyEnvironment(); err != nil {
+	if err := c.Policy.applyEnvironment(filepath.Dir(file)); err != nil {
 		return nil, err
 	}
 	if missing {
@@ -129,18 +143,22 @@ func (c *Config) read(t *table) {
 	parsedList(t, "local_domains", &c.localDomains, parseDomain)
 	t.flag("fold_plus_tags", &c.foldPlusTags)
 
-	presets := c.readRules(t)
-	t.section("priority", c.readPriorities)
+	var presets []label.Preset
+	t.repeated("rule", func(t *table) { c.Rules = append(c.Rules, readRule(t)) })
+	parsedList(t, "presets", &presets, label.ParsePreset)
+	c.Rules = append(c.Rules, label.PresetRules(presets)...) // the site's own rules come first
+
+	c.Priorities = readPriorities(t)
 	t.section("postfix", c.Postfix.read)
 	t.section("milter", c.Milter.read)
 	c.Policy.read(t)
 	c.Providers = readProviders(t)
 	t.section("backoff", c.Backoff.read)
 	t.section("digest", c.Digest.read)
-	c.Types = c.presetTypes(presets)
-	c.readTypes(t)
+	c.Types = presetTypes(presets, c.Priorities[email.Low].Cap, c.Digest.After)
+	readTypes(t, c.Types, c.Digest.Enabled)
 	t.section("pages", c.Pages.read)
-	t.section("console", c.readConsole)
+	t.section("console", func(t *table) { c.Console.read(t, c.Pages.Listen) })
 	t.section("preferences", c.Preferences.read)
 	t.section("http", c.HTTP.read)
 	t.section("history", c.History.read)
@@ -176,12 +194,4 @@ func defaultStateDir() string {
 		return filepath.Join(home, ".local", "state", "postweir")
 	}
 	return systemStateDir
-}
-
-// Person is the address by which a mailbox's caps, digests and preferences are kept.
-func (c *Config) Person(address email.Address) email.Address {
-	if c.foldPlusTags {
-		return address.WithoutTag()
-	}
-	return address
 }

@@ -1,41 +1,10 @@
 package config
 
-import "strings"
-
-// Postfix is the [postfix] table.
-type Postfix struct {
-	ConfigDir string
-	// Log is a path, LogJournal, LogFind, or "" for none.
-	Log string
-	// ReplyRules is a file of the site's own rules for classifying replies, or "".
-	ReplyRules string
-	// QueueHelper is the socket of `postweir queue-helper`.
-	QueueHelper string
-	// ReturnServices is nil where master.cf is to show them.
-	ReturnServices []string
-	Reinject       Reinject
-}
-
-// The values of Postfix.Log that are no path.
-const (
-	LogJournal = "journal"
-	LogFind    = "auto"
+import (
+	"net"
+	"strings"
+	"time"
 )
-
-func (p *Postfix) read(t *table) {
-	*p = Postfix{ConfigDir: "/etc/postfix", Log: LogFind, QueueHelper: "/run/postweir-queue-helper.sock"}
-	t.file("config_dir", &p.ConfigDir)
-	parsed(t, "log", &p.Log, func(text string) (string, error) {
-		if word := strings.ToLower(text); word == LogJournal || word == LogFind {
-			return word, nil
-		}
-		return t.doc.resolve(text)
-	})
-	t.file("reply_rules", &p.ReplyRules)
-	t.file("queue_helper", &p.QueueHelper)
-	parsedList(t, "return_services", &p.ReturnServices, func(name string) (string, error) { return name, nil })
-	p.Reinject.read(t)
-}
 
 // Milter is the [milter] table.
 type Milter struct{ Listen Endpoint }
@@ -57,3 +26,47 @@ func (h *HTTP) read(t *table) {
 type Alerts struct{ Webhook string }
 
 func (a *Alerts) read(t *table) { t.webURL("webhook", &a.Webhook) }
+
+// Console is the [console] table: the operator's web pages.
+type Console struct {
+	// Listen is "" where the console is off.
+	Listen string
+	Token  string
+}
+
+func (c *Console) read(t *table, pagesListen string) {
+	parsed(t, "listen", &c.Listen, parseHostPort)
+	t.token("token", &c.Token)
+	if c.Listen == "" {
+		return
+	}
+	if c.Token == "" && !t.has("token_file") {
+		t.fail("listen", "the console needs console.token_file, a file with the output of: openssl rand -hex 32")
+	}
+	_, port, _ := net.SplitHostPort(c.Listen)
+	_, pagesPort, _ := net.SplitHostPort(pagesListen)
+	if port == pagesPort && c.Listen != pagesListen { // checkListeners reports the very same address
+		t.fail("listen", "port %s is that of pages.listen, which faces your recipients: give the console its own", port)
+	}
+}
+
+// History is the [history] table.
+type History struct {
+	// Keep is zero if the history stays in memory.
+	Keep time.Duration
+	Size Size
+}
+
+func (h *History) read(t *table) {
+	*h = History{Keep: 7 * 24 * time.Hour, Size: 1 << 30}
+	parsed(t, "keep", &h.Keep, func(text string) (time.Duration, error) {
+		if strings.EqualFold(strings.TrimSpace(text), "none") {
+			return 0, nil
+		}
+		return parsePositiveDuration(text)
+	})
+	parsed(t, "size", &h.Size, parseSize)
+	if h.Size < 1<<20 {
+		t.fail("size", `the least is "1MB"`)
+	}
+}

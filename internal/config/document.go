@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -23,7 +24,6 @@ type document struct {
 	lines map[string]int
 	// keys has every key that a reader asked for, as the manual names it.
 	keys     map[string]bool
-	unknown  []unknownKey
 	problems []problem
 }
 
@@ -38,39 +38,34 @@ const maxProblems = 20
 // curlyQuote finds a word processor's quotation mark outside any string or comment.
 var curlyQuote = regexp.MustCompile(`^([^"'#]|"[^"]*")*[“”„‘’]`)
 
-// decode reads a TOML text with the given reader, and names the file and line of every problem.
-func decode(file string, text []byte, read func(*table)) (*document, error) {
-	doc := &document{file: file, keys: map[string]bool{}}
-	var values map[string]any
-	if err := toml.Unmarshal(text, &values); err != nil {
-		line := 1
-		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ = syntax.Position()
-		}
-		if hint := textfile.HintAt(text, line); hint != "" {
-			return nil, fmt.Errorf("%s:%d: the line is not TOML%s", file, line, hint)
-		}
-		if lines := strings.Split(string(text), "\n"); line <= len(lines) && curlyQuote.MatchString(lines[line-1]) {
-			return nil, fmt.Errorf(`%s:%d: the line is not TOML (it has a curly quote: type a straight " in its place)`, file, line)
-		}
-		return nil, fmt.Errorf(`%s:%d: %s (write key = "value", each key and [table] once, and comments after a #)`,
-			file, line, email.Printable(strings.TrimPrefix(err.Error(), "toml: ")))
+// syntaxError explains why a text is not TOML.
+func syntaxError(file string, text []byte, err error) error {
+	line := 1
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ = syntax.Position()
 	}
-	doc.lines = indexLines(text)
-	(&table{doc: doc, values: values}).read(read)
-	for _, u := range doc.unknown {
-		u.in.fail(u.key, "unknown key: %s", u.fix())
+	if hint := textfile.HintAt(text, line); hint != "" {
+		return fmt.Errorf("%s:%d: the line is not TOML%s", file, line, hint)
 	}
-	slices.SortStableFunc(doc.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
-	var errs []error
-	for _, p := range doc.problems[:min(len(doc.problems), maxProblems)] {
-		errs = append(errs, fmt.Errorf("%s:%d: %s%s", file, p.line, email.Printable(p.message), textfile.HintAt(text, p.line)))
+	if lines := strings.Split(string(text), "\n"); line <= len(lines) && curlyQuote.MatchString(lines[line-1]) {
+		return fmt.Errorf(`%s:%d: the line is not TOML (it has a curly quote: type a straight " in its place)`, file, line)
 	}
-	return doc, errors.Join(errs...)
+	return fmt.Errorf(`%s:%d: %s (write key = "value", each key and [table] once, and comments after a #)`,
+		file, line, email.Printable(strings.TrimPrefix(err.Error(), "toml: ")))
 }
 
 func (d *document) report(path, message string) {
 	d.problems = append(d.problems, problem{d.lineOf(path), message})
+}
+
+// err lists the problems in the order of their lines. It is nil if there are none.
+func (d *document) err(text []byte) error {
+	slices.SortStableFunc(d.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	var errs []error
+	for _, p := range d.problems[:min(len(d.problems), maxProblems)] {
+		errs = append(errs, fmt.Errorf("%s:%d: %s%s", d.file, p.line, email.Printable(p.message), textfile.HintAt(text, p.line)))
+	}
+	return errors.Join(errs...)
 }
 
 // lineOf falls back on the enclosing table, as for a key inside { }.
@@ -83,6 +78,8 @@ func (d *document) lineOf(path string) int {
 	}
 	return 1
 }
+
+func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 
 func indexLines(text []byte) map[string]int {
 	lines, repeats := map[string]int{}, map[string]int{}
@@ -111,4 +108,12 @@ func indexLines(text []byte) map[string]int {
 		}
 	}
 	return lines
+}
+
+// resolve makes a relative path start at the configuration file's folder.
+func (d *document) resolve(path string) (string, error) {
+	if path == "" || filepath.IsAbs(path) {
+		return path, nil
+	}
+	return filepath.Abs(filepath.Join(filepath.Dir(d.file), path))
 }

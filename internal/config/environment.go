@@ -23,13 +23,13 @@ const (
 	environmentFile = "postweir.env"
 )
 
-// applyEnvironment overrides the ceiling from the environment file, and that
-// from the process's own environment.
-func (c *Config) applyEnvironment() error {
+// applyEnvironment takes the ceiling from the process's own environment or, if it is
+// not set there, from the environment file in dir.
+func (p *Policy) applyEnvironment(dir string) error {
 	if value := os.Getenv(ceilingVariable); strings.TrimSpace(value) != "" {
-		return c.setCeiling(value, ceilingVariable+" in the environment")
+		return p.setCeiling(value, ceilingVariable+" in the environment")
 	}
-	file := filepath.Join(filepath.Dir(c.File), environmentFile)
+	file := filepath.Join(dir, environmentFile)
 	text, err := readText(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -45,17 +45,17 @@ func (c *Config) applyEnvironment() error {
 			return fmt.Errorf("%s: unknown variable %q: the only one is %s%s", file, name, ceilingVariable, textfile.Hint(string(text)))
 		}
 		if value != "" {
-			err = c.setCeiling(value, ceilingVariable+" in "+file)
+			err = p.setCeiling(value, ceilingVariable+" in "+file)
 		}
 	}
 	return err
 }
 
-func (c *Config) setCeiling(value, source string) error {
+func (p *Policy) setCeiling(value, source string) error {
 	n, err := strconv.Atoi(strings.TrimSpace(value))
 	if err != nil || n < 1 || n > limit.MaxCount {
 		return fmt.Errorf("%s is %q: set it to a whole number from 1 to %d, in digits only", source, value, limit.MaxCount)
 	}
-	c.Policy.Global, c.Policy.GlobalSource = limit.Set{{Count: n, Period: time.Minute}}, source
+	p.Global, p.GlobalSource = limit.Set{{Count: n, Period: time.Minute}}, source
 	return nil
 }

@@ -10,7 +10,10 @@ import (
 	"postweir/internal/textfile"
 )
 
-const maxFileSize = Size(4 << 20)
+const (
+	maxFileSize     = Size(4 << 20)
+	minSecretLength = 16
+)
 
 func readText(file string) ([]byte, error) {
 	f, err := os.Open(file)
@@ -23,6 +26,32 @@ func readText(file string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is over the limit of %s", file, maxFileSize)
 	}
 	return text, err
+}
+
+// file reads a path. A relative one starts at the configuration file's folder.
+func (t *table) file(key string, into *string) { parsed(t, key, into, t.doc.resolve) }
+
+// token reads a shared secret from key, or from the file that key_file names.
+func (t *table) token(key string, into *string) {
+	t.text(key, into)
+	var file string
+	t.file(key+"_file", &file)
+	if file != "" {
+		text, err := readText(file)
+		if err == nil && t.has(key) {
+			err = fmt.Errorf("set this or %s, not both", key)
+		}
+		key += "_file"
+		if err != nil {
+			t.fail(key, "%v", err)
+			return
+		}
+		*into = string(text)
+	}
+	*into = strings.TrimSpace(*into)
+	if (file != "" || *into != "") && len(*into) < minSecretLength {
+		t.fail(key, "use at least %d characters, such as the output of: openssl rand -hex 32", minSecretLength)
+	}
 }
 
 // readPassword reads the file that a key names, or gives "" if it names none.

@@ -22,17 +22,20 @@ type Priority struct {
 	RetryWindow time.Duration
 }
 
-func (c *Config) readPriorities(t *table) {
-	c.Priorities = map[email.Priority]Priority{
+func readPriorities(root *table) map[email.Priority]Priority {
+	priorities := map[email.Priority]Priority{
 		email.Urgent: {PerType: true, RetryWindow: 6 * time.Hour},
 		email.Normal: {PerType: true, RetryWindow: 72 * time.Hour},
 		email.Low:    {PerType: true, RetryWindow: 24 * time.Hour, Cap: limit.MustParse("5/1h")},
 	}
-	for _, priority := range email.Priorities {
-		p := c.Priorities[priority]
-		t.child(priority.String(), "priority.NAME", p.read)
-		c.Priorities[priority] = p
-	}
+	root.section("priority", func(t *table) {
+		for _, priority := range email.Priorities {
+			p := priorities[priority]
+			t.child(priority.String(), "priority.NAME", p.read)
+			priorities[priority] = p
+		}
+	})
+	return priorities
 }
 
 func (p *Priority) read(t *table) {
@@ -44,14 +47,6 @@ func (p *Priority) read(t *table) {
 		}
 		return parsePositiveDuration(text)
 	})
-}
-
-// readRules puts the site's rules before those of its presets, and returns those presets.
-func (c *Config) readRules(t *table) (presets []label.Preset) {
-	t.repeated("rule", func(t *table) { c.Rules = append(c.Rules, readRule(t)) })
-	parsedList(t, "presets", &presets, label.ParsePreset)
-	c.Rules = append(c.Rules, label.PresetRules(presets)...)
-	return presets
 }
 
 func readRule(t *table) label.Rule {
@@ -72,7 +67,7 @@ func readRule(t *table) label.Rule {
 	parsed(t, "campaign", &rule.Campaign, func(text string) (email.Campaign, error) { return email.CampaignOf(text), nil })
 	t.flag("ignore", &rule.Ignore)
 	if !slices.ContainsFunc([]string{"priority", "type", "campaign", "ignore"}, t.has) {
-		t.doc.report(t.path, "this rule does nothing: give it a priority, a type, a campaign or ignore = true")
+		t.failTable("this rule does nothing: give it a priority, a type, a campaign or ignore = true")
 	}
 	return rule
 }

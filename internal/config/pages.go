@@ -14,11 +14,8 @@ import (
 	"postweir/internal/words"
 )
 
-const (
-	minSecretLength = 16
-	// maxPublicURL leaves room for a link's token in one header line.
-	maxPublicURL = 150
-)
+// maxPublicURL leaves room for a link's token in one header line.
+const maxPublicURL = 150
 
 // Pages is the [pages] table: the recipients' pages and the preferences API.
 type Pages struct {
@@ -41,29 +38,6 @@ func (p *Pages) read(t *table) {
 	}
 	t.text("site_name", &p.SiteName)
 	t.token("api_token", &p.APIToken)
-}
-
-// token reads a shared secret from key, or from the file that key_file names.
-func (t *table) token(key string, into *string) {
-	t.text(key, into)
-	var file string
-	t.file(key+"_file", &file)
-	if file != "" {
-		text, err := readText(file)
-		if err == nil && t.has(key) {
-			err = fmt.Errorf("set this or %s, not both", key)
-		}
-		key += "_file"
-		if err != nil {
-			t.fail(key, "%v", err)
-			return
-		}
-		*into = string(text)
-	}
-	*into = strings.TrimSpace(*into)
-	if (file != "" || *into != "") && len(*into) < minSecretLength {
-		t.fail(key, "use at least %d characters, such as the output of: openssl rand -hex 32", minSecretLength)
-	}
 }
 
 // Preferences is the [preferences] table.

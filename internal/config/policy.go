@@ -61,7 +61,7 @@ func (p *Policy) read(root *table) {
 	root.named("domain", func(name string, t *table) {
 		domain, err := parseDomain(name)
 		if err != nil {
-			t.doc.report(t.path, err.Error())
+			t.failTable("%v", err)
 		}
 		p.Domains[domain] = requiredRate(t)
 	})
@@ -75,12 +75,6 @@ func requiredRate(t *table) (rate limit.Set) {
 	return rate
 }
 
-func requireRate(t *table) {
-	if !t.has("rate") {
-		t.fail("rate", `missing: add a line like rate = "100/1h"`)
-	}
-}
-
 func (p *Policy) readCampaign(name string, t *table) {
 	campaign := email.CampaignOf(name)
 	var most limit.Percent
@@ -88,7 +82,7 @@ func (p *Policy) readCampaign(name string, t *table) {
 	if t.has("max_bounces") {
 		p.maxBounces[campaign] = most
 	}
-	if t.has("rate") || !t.has("max_bounces") {
+	if t.has("rate") || !t.has("max_bounces") { // a table with only max_bounces needs no rate
 		p.Campaigns[campaign] = requiredRate(t)
 	}
 }
@@ -100,6 +94,16 @@ func (p *Policy) MaxBouncesOf(campaign email.Campaign) (most limit.Percent, limi
 		most, limited = p.maxBounces["default"]
 	}
 	return most, limited
+}
+
+// QuotaNotes names the quotas that may not do what their author expects.
+func (p *Policy) QuotaNotes() (notes []string) {
+	for _, quota := range p.Quotas {
+		if quota.note != "" {
+			notes = append(notes, quota.note)
+		}
+	}
+	return notes
 }
 
 // Backoff is the [backoff] table.

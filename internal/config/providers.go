@@ -97,17 +97,17 @@ func checkProvider(t *table, p provider.Provider, builtin bool) {
 	claimsMail, isRelay := len(p.Domains)+len(p.MX) > 0, p.Relay != provider.Relay{}
 	switch {
 	case isRelay && (builtin || claimsMail):
-		t.doc.report(t.path, fmt.Sprintf("provider.%s cannot be a relay too: give the relay a table of its own, with no domains or mx", p.Name))
+		t.failTable("provider.%s cannot be a relay too: give the relay a table of its own, with no domains or mx", p.Name)
 	case !domainForm.MatchString(string(p.Name)):
-		t.doc.report(t.path, fmt.Sprintf("%q cannot name a provider: use letters, digits, dots and hyphens", p.Name))
+		t.failTable("%q cannot name a provider: use letters, digits, dots and hyphens", p.Name)
 	case (p.Name == provider.Default || p.Name == provider.Relayhost) && claimsMail:
-		t.doc.report(t.path, fmt.Sprintf("provider.%s takes no domains or mx: give them a provider of their own", p.Name))
+		t.failTable("provider.%s takes no domains or mx: give them a provider of their own", p.Name)
 	case !builtin && !claimsMail && !isRelay:
 		var names []string
 		for _, known := range provider.Builtin() {
 			names = append(names, string(known.Name))
 		}
-		t.doc.report(t.path, fmt.Sprintf("provider.%s would match no mail: give it domains or mx, or a relay, or use a built-in name (%s)",
-			p.Name, strings.Join(names, ", ")))
+		t.failTable("provider.%s would match no mail: give it domains or mx, or a relay, or use a built-in name (%s)",
+			p.Name, strings.Join(names, ", "))
 	}
 }

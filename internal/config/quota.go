@@ -64,16 +64,6 @@ func (q *Quota) Matches(name, envelopeSender string) bool {
 	return err == nil && q.Pattern.MatchClient(client)
 }
 
-// QuotaNotes names the quotas that may not do what their author expects.
-func (p *Policy) QuotaNotes() (notes []string) {
-	for _, quota := range p.Quotas {
-		if quota.note != "" {
-			notes = append(notes, quota.note)
-		}
-	}
-	return notes
-}
-
 // isCoveredBy reports whether an earlier quota surely takes every source that this one matches.
 func (q *Quota) isCoveredBy(earlier Quota) bool {
 	text, first := q.Pattern.String(), earlier.Pattern.String()
@@ -101,7 +91,7 @@ func readQuota(t *table, earlier []Quota) Quota {
 	}
 	switch {
 	case kinds != 1:
-		t.doc.report(t.path, `a quota needs exactly one of login, sender and client, as in login = "*"`)
+		t.failTable(`a quota needs exactly one of login, sender and client, as in login = "*"`)
 	case quota.Kind == PerClient && quota.Pool == PoolDomain:
 		t.fail("pool", `a client has no domain: write "each" or "all"`)
 	case quota.Freeze && !quota.Strict:
@@ -114,4 +104,10 @@ func readQuota(t *table, earlier []Quota) Quota {
 			"add strict = true to refuse such a message, or strict = false to keep it so", t.line())
 	}
 	return quota
+}
+
+func requireRate(t *table) {
+	if !t.has("rate") {
+		t.fail("rate", `missing: add a line like rate = "100/1h"`)
+	}
 }

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// MaxHosts bounds how many hosts share one set of limits.
-const MaxHosts = 100
+// maxHosts bounds how many hosts share one set of limits.
+const maxHosts = 100
 
 // Redis is the [redis] table.
 type Redis struct {
@@ -41,7 +41,7 @@ func (r *Redis) read(t *table) {
 	parsed(t, "prefix", &r.Prefix, parseRedisName)
 	parsed(t, "group", &r.Group, parseRedisName)
 	parsed(t, "name", &r.Name, parseRedisName)
-	t.number("hosts", &r.Hosts, 1, MaxHosts)
+	t.number("hosts", &r.Hosts, 1, maxHosts)
 	t.duration("timeout", &r.Timeout)
 	if r.Timeout < 10*time.Millisecond || r.Timeout > 5*time.Second {
 		t.fail("timeout", `mail waits this long when Redis hangs: choose from "10ms" to "5s"`)

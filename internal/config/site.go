@@ -16,18 +16,6 @@ import (
 	"postweir/internal/route"
 )
 
-// site holds what ReadSite learnt from Postfix. The zero value is a host with
-// no Postfix configuration: it trusts loopback and receives no mail.
-type site struct {
-	postfix    *postfix.Config
-	mynetworks postfix.Networks
-	domains    postfix.Domains
-	// domainsUnknown is set when a table of the site's domains cannot be read.
-	domainsUnknown bool
-	routes         *route.Routes
-	origin         email.Domain
-}
-
 // ReadSite fills in what the file leaves to Postfix's configuration: trusted
 // networks, local domains and the relayhost. The warnings tell what it could not learn.
 func (c *Config) ReadSite() (warnings []string, err error) {

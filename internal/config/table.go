@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/pelletier/go-toml/v2"
 )
 
 // table is one TOML table being read. Each accessor leaves its target alone
@@ -17,21 +18,36 @@ type table struct {
 	// path locates the table, as in "rule.2"; form names it in the manual, as in "provider.NAME".
 	path, form string
 	values     map[string]any
-	known      []string
+	// known has the keys that were asked for, and inner the tables that were read inside this one.
+	known []string
+	inner []*table
 }
 
-func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
-
-func (t *table) fail(key, format string, args ...any) {
-	t.doc.report(join(t.path, key), fmt.Sprintf("%s: %s", join(t.shown(), key), fmt.Sprintf(format, args...)))
-}
-
-// shown names the table as the file does, without its place in a list.
-func (t *table) shown() string {
-	if strings.HasSuffix(t.form, ".NAME") {
-		return t.path
+// decode reads a TOML text with the given reader, and names the file and line of every problem.
+func decode(file string, text []byte, read func(*table)) (*document, error) {
+	var values map[string]any
+	if err := toml.Unmarshal(text, &values); err != nil {
+		return nil, syntaxError(file, text, err)
 	}
-	return t.form
+	doc := &document{file: file, lines: indexLines(text), keys: map[string]bool{}}
+	root := &table{doc: doc, values: values}
+	read(root)
+	root.refuseUnknownKeys()
+	return doc, doc.err(text)
+}
+
+// fail records a problem with one key.
+func (t *table) fail(key, format string, args ...any) {
+	name := t.form // which leaves out the table's place in a list, as the file does
+	if strings.HasSuffix(t.form, ".NAME") {
+		name = t.path
+	}
+	t.doc.report(join(t.path, key), join(name, key)+": "+fmt.Sprintf(format, args...))
+}
+
+// failTable records a problem with the table as a whole.
+func (t *table) failTable(format string, args ...any) {
+	t.doc.report(t.path, fmt.Sprintf(format, args...))
 }
 
 func (t *table) line() int { return t.doc.lineOf(t.path) }
@@ -124,7 +140,7 @@ func (t *table) child(key, form string, read func(*table)) {
 		t.fail(key, "expected a table, begun with [%s]", join(t.path, key))
 		return
 	}
-	(&table{doc: t.doc, path: join(t.path, key), form: form, values: values}).read(read)
+	read(t.enter(join(t.path, key), form, values))
 }
 
 // named reads each table [key.NAME].
@@ -151,40 +167,42 @@ func (t *table) repeated(key string, read func(*table)) {
 		if !ok {
 			break
 		}
-		(&table{doc: t.doc, path: join(key, strconv.Itoa(i)), form: key, values: values}).read(read)
+		read(t.enter(join(key, strconv.Itoa(i)), key, values))
 	}
 	if !ok && t.has(key) {
 		t.fail(key, "begin each one with [[%s]], in double brackets", key)
 	}
 }
 
-// read runs the reader and then refuses the keys that it did not ask for.
-func (t *table) read(read func(*table)) {
-	read(t)
+func (t *table) enter(path, form string, values map[string]any) *table {
+	inner := &table{doc: t.doc, path: path, form: form, values: values}
+	t.inner = append(t.inner, inner)
+	return inner
+}
+
+// refuseUnknownKeys runs once all tables are read, so that a fix can name a key of another table.
+func (t *table) refuseUnknownKeys() {
+	for _, inner := range t.inner {
+		inner.refuseUnknownKeys()
+	}
 	for _, key := range slices.Sorted(maps.Keys(t.values)) {
 		if !slices.Contains(t.known, key) {
-			t.doc.unknown = append(t.doc.unknown, unknownKey{t, key})
+			t.fail(key, "unknown key: %s", fixForUnknown(t, key))
 		}
 	}
 }
 
-// unknownKey is reported once all tables are read, so that the fix can name another.
-type unknownKey struct {
-	in  *table
-	key string
-}
-
-func (u unknownKey) fix() string {
-	for _, known := range u.in.known {
-		if levenshtein.ComputeDistance(strings.ToLower(u.key), known) <= max(1, len(known)/3) {
+func fixForUnknown(t *table, key string) string {
+	for _, known := range t.known {
+		if levenshtein.ComputeDistance(strings.ToLower(key), known) <= max(1, len(known)/3) {
 			return fmt.Sprintf("did you mean %q?", known)
 		}
 	}
-	if u.in.doc.keys[u.key] {
+	if t.doc.keys[key] {
 		return "move it above the first [table]"
 	}
-	if _, nested := u.in.values[u.key].(map[string]any); nested && (u.in.form == "domain.NAME" || u.in.form == "type.NAME") {
-		return fmt.Sprintf(`quote a name that has dots, as in [%s."example.org"]`, strings.TrimSuffix(u.in.form, ".NAME"))
+	if _, nested := t.values[key].(map[string]any); nested && (t.form == "domain.NAME" || t.form == "type.NAME") {
+		return fmt.Sprintf(`quote a name that has dots, as in [%s."example.org"]`, strings.TrimSuffix(t.form, ".NAME"))
 	}
-	return "the keys here are " + strings.Join(u.in.known, ", ")
+	return "the keys here are " + strings.Join(t.known, ", ")
 }

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"postweir/internal/label"
 )
@@ -56,10 +55,4 @@ func (u *UrgentFrom) add(entry string) error {
 	}
 	u.Logins = append(u.Logins, strings.TrimPrefix(entry, "login:"))
 	return nil
-}
-
-// Label applies the rules, the presets and urgent_from to a trusted client's message.
-func (c *Config) Label(origin label.Origin, header label.Header, now time.Time) label.Message {
-	origin.NotUrgent = !c.UrgentFrom.Allows(origin.Login, origin.Client)
-	return c.Rules.Read(origin, header, now)
 }

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -27,6 +26,29 @@ func (t *table) limits(key string, into *limit.Set) {
 	}
 }
 
+var zeroCount = regexp.MustCompile(`^\s*0+\s*/`)
+
+// limitsOrZero is limits for a key that also takes a count of 0, which leaves the set empty.
+func (t *table) limitsOrZero(key string, into *limit.Set) (zero bool) {
+	texts, ok := t.strings(key)
+	if !ok {
+		return false
+	}
+	zero = slices.ContainsFunc(texts, zeroCount.MatchString)
+	for i, text := range texts {
+		texts[i] = zeroCount.ReplaceAllString(text, "1/") // so that its period is still checked
+	}
+	set, err := limit.ParseSet(texts...)
+	if err != nil {
+		t.fail(key, "%v", err)
+	}
+	if zero {
+		set = nil
+	}
+	*into = set
+	return zero
+}
+
 // duration reads a duration above zero.
 func (t *table) duration(key string, into *time.Duration) {
 	parsed(t, key, into, parsePositiveDuration)
@@ -38,18 +60,6 @@ func parsePositiveDuration(text string) (time.Duration, error) {
 		err = fmt.Errorf("%q must be above zero and at most %s", text, limit.FormatDuration(limit.MaxPeriod))
 	}
 	return d, err
-}
-
-// file reads a path. A relative one starts at the configuration file's folder.
-func (t *table) file(key string, into *string) {
-	parsed(t, key, into, func(path string) (string, error) { return t.doc.resolve(path) })
-}
-
-func (d *document) resolve(path string) (string, error) {
-	if path == "" || filepath.IsAbs(path) {
-		return path, nil
-	}
-	return filepath.Abs(filepath.Join(filepath.Dir(d.file), path))
 }
 
 // webURL reads an http or https URL, or "".
