@@ -12,6 +12,14 @@ import (
 	"postweir/internal/email"
 )
 
+// The headers by which an application labels its mail.
+const (
+	priorityHeader = "X-Notification-Priority"
+	TypeHeader     = "X-Notification-Type"
+	campaignHeader = "X-Notification-Campaign"
+	expiresHeader  = "X-Notification-Expires"
+)
+
 // Field is one header as it was sent: not decoded, and perhaps folded.
 type Field struct{ Name, Value string }
 
@@ -60,15 +68,6 @@ func (h Header) Text(name string) string {
 		return text
 	}
 	return raw
-}
-
-func (h Header) matches(condition HeaderPattern) bool {
-	for i, field := range h {
-		if strings.EqualFold(field.Name, condition.Name) && condition.Value.Match(h[i:].Text(field.Name)) {
-			return true
-		}
-	}
-	return false
 }
 
 // Address is the first address in a field such as From, or "".

@@ -11,14 +11,6 @@ import (
 	"postweir/internal/limit"
 )
 
-// The headers by which an application labels its mail.
-const (
-	priorityHeader = "X-Notification-Priority"
-	typeHeader     = "X-Notification-Type"
-	campaignHeader = "X-Notification-Campaign"
-	expiresHeader  = "X-Notification-Expires"
-)
-
 // Message is a trusted client's message, ready to be labelled for each recipient.
 type Message struct {
 	// SendingDomain is the From header's domain, else the sender's.
@@ -68,7 +60,7 @@ func (m Message) For(recipient email.Address) (labels email.Labels, rule *Rule) 
 func (m *Message) readHeaders(origin Origin, h Header, now time.Time) {
 	labels := &m.fromHeaders
 	labels.Type = email.Type(m.SendingDomain)
-	if text := h.Text(typeHeader); text != "" {
+	if text := h.Text(TypeHeader); text != "" {
 		labels.Type, labels.Explicit = email.TypeOf(text), true
 	}
 	if text := h.Text(campaignHeader); text != "" {
@@ -104,7 +96,7 @@ func isBulk(h Header) bool {
 		return true
 	}
 	return h.Raw("List-Id") != "" || h.Raw("List-Post") != "" ||
-		h.Raw("List-Unsubscribe-Post") != "" && h.Raw(typeHeader) == ""
+		h.Raw("List-Unsubscribe-Post") != "" && h.Raw(TypeHeader) == ""
 }
 
 func parseExpiry(text string, now time.Time) (time.Time, error) {

@@ -8,6 +8,7 @@ package label
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"postweir/internal/email"
 )
@@ -34,6 +35,15 @@ type Rule struct {
 type HeaderPattern struct {
 	Name  string
 	Value Pattern
+}
+
+func (p HeaderPattern) matches(h Header) bool {
+	for i, field := range h {
+		if strings.EqualFold(field.Name, p.Name) && p.Value.Match(h[i:].Text(field.Name)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Rules are tried in order, and the first match wins.
@@ -108,7 +118,7 @@ func (r *Rule) matchesHeader(h Header, from email.Address) bool {
 		return false
 	}
 	for _, condition := range r.Headers {
-		if !h.matches(condition) {
+		if !condition.matches(h) {
 			return false
 		}
 	}
