@@ -14,7 +14,27 @@ import (
 
 	"postweir/internal/config"
 	"postweir/internal/email"
+	"postweir/internal/store"
 )
+
+// Mail is a message that went to one person.
+type Mail struct {
+	Time      time.Time
+	MessageID string
+	To        email.Address
+	From      email.Domain
+	// Types has several entries for a digest of several.
+	Types    []email.Type
+	Campaign email.Campaign
+}
+
+// countedAs is the one type under which a message and its complaint are counted.
+func (m Mail) countedAs() email.Type {
+	if len(m.Types) == 1 {
+		return m.Types[0]
+	}
+	return "digest"
+}
 
 // The journal is written for every message and read for one in a thousand, so it
 // has no index: it is pages of lines, appended in order and searched from the
@@ -43,28 +63,17 @@ func addressNeedle(person email.Address) []byte {
 	return []byte("\t" + notInLine.Replace(string(person)) + "\t")
 }
 
-type page struct {
-	time  time.Time
-	lines []byte
-}
-
-func journalPages(batch []Mail) (pages []page) {
-	for _, m := range batch {
-		if pages == nil || len(pages[len(pages)-1].lines) >= pageSize {
-			pages = append(pages, page{})
-		}
-		p := &pages[len(pages)-1]
-		p.time = m.Time
-		p.lines = append(append(p.lines, idNeedle(m.MessageID)...), addressNeedle(m.To)[1:]...)
-		p.lines = append(p.lines, notInLine.Replace(string(m.From))...)
-		for _, kind := range m.Types {
-			p.lines = append(append(p.lines, '\t'), notInLine.Replace(string(kind))...)
-		}
-		if m.Campaign != "" {
-			p.lines = append(append(p.lines, "\t "...), notInLine.Replace(string(m.Campaign))...)
-		}
+func appendLine(page []byte, m Mail) []byte {
+	page = append(page, idNeedle(m.MessageID)...)
+	page = append(page, addressNeedle(m.To)[1:]...) // the two needles share a tab
+	page = append(page, notInLine.Replace(string(m.From))...)
+	for _, kind := range m.Types {
+		page = append(page, "\t"+notInLine.Replace(string(kind))...)
 	}
-	return pages
+	if m.Campaign != "" {
+		page = append(page, "\t "+notInLine.Replace(string(m.Campaign))...)
+	}
+	return page
 }
 
 func mailOf(line []byte) (m Mail) {
@@ -79,21 +88,24 @@ func mailOf(line []byte) (m Mail) {
 	return m
 }
 
-func timeKey(t time.Time) []byte { return binary.BigEndian.AppendUint64(nil, uint64(max(0, t.Unix()))) }
-
-func timeOf(key []byte) time.Time { return time.Unix(int64(binary.BigEndian.Uint64(key)), 0).UTC() }
-
-func appendJournal(tx *bbolt.Tx, pages []page, most config.Size) error {
+// appendJournal adds a batch on new pages, each dated by its last line.
+func appendJournal(tx *bbolt.Tx, batch []Mail, most config.Size) error {
 	journal := tx.Bucket(journalBucket)
 	journal.FillPercent = 1
-	for _, p := range pages {
+	var page []byte
+	for i, m := range batch {
+		page = appendLine(page, m)
+		if len(page) < pageSize && i < len(batch)-1 {
+			continue
+		}
 		number, err := tx.Bucket(stateBucket).NextSequence()
 		if err == nil {
-			err = setPage(journal, append(binary.BigEndian.AppendUint64(nil, number), timeKey(p.time)...), p.lines)
+			err = setPage(journal, append(binary.BigEndian.AppendUint64(nil, number), timeKey(m.Time)...), page)
 		}
 		if err != nil {
 			return err
 		}
+		page = nil // bbolt keeps the bytes until the commit
 	}
 	return trimJournal(tx, most, time.Time{})
 }
@@ -121,9 +133,9 @@ func trimJournal(tx *bbolt.Tx, most config.Size, oldest time.Time) error {
 }
 
 // pagesWith visits the pages that hold needle, newest first, while visit returns true.
-func (l *ledger) pagesWith(needle []byte, visit func(key, lines []byte) bool) (err error) {
+func pagesWith(db *store.DB, needle []byte, visit func(key, lines []byte) bool) (err error) {
 	for before := []byte{0xff}; before != nil && err == nil; {
-		err = l.db.Read(func(tx *bbolt.Tx) error {
+		err = db.Read(func(tx *bbolt.Tx) error {
 			cursor := tx.Bucket(journalBucket).Cursor()
 			step := cursor.Prev
 			if key, _ := cursor.Seek(before); key == nil {
@@ -143,9 +155,9 @@ func (l *ledger) pagesWith(needle []byte, visit func(key, lines []byte) bool) (e
 	return err
 }
 
-// search returns at most n of the mail whose line holds needle and that fits, newest first.
-func (l *ledger) search(needle []byte, n int, fits func(Mail) bool) (found []Mail, err error) {
-	err = l.pagesWith(needle, func(_, lines []byte) bool {
+// searchJournal returns, newest first, at most n messages whose line holds needle and that fit.
+func searchJournal(db *store.DB, needle []byte, n int, fits func(Mail) bool) (found []Mail, err error) {
+	err = pagesWith(db, needle, func(_, lines []byte) bool {
 		for _, line := range slices.Backward(splitLines(lines)) {
 			if len(found) < n && bytes.Contains(line, needle) && fits(mailOf(line)) {
 				found = append(found, mailOf(line))
@@ -168,15 +180,15 @@ func splitLines(page []byte) (lines [][]byte) {
 	return lines
 }
 
-func (l *ledger) forgetJournal(person email.Address) error {
+func forgetInJournal(db *store.DB, person email.Address) error {
 	needle := addressNeedle(person)
 	var keys [][]byte
-	err := l.pagesWith(needle, func(key, _ []byte) bool {
+	err := pagesWith(db, needle, func(key, _ []byte) bool {
 		keys = append(keys, bytes.Clone(key))
 		return true
 	})
 	for some := range slices.Chunk(keys, pagesPerRead) {
-		err = errors.Join(err, l.db.Write(func(tx *bbolt.Tx) (err error) {
+		err = errors.Join(err, db.Write(func(tx *bbolt.Tx) (err error) {
 			journal := tx.Bucket(journalBucket)
 			for _, key := range some {
 				kept := slices.DeleteFunc(splitLines(journal.Get(key)), func(line []byte) bool { return bytes.Contains(line, needle) })

@@ -8,21 +8,13 @@
 package complaint
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
-	"github.com/emersion/go-message"
-	"github.com/emersion/go-message/mail"
-
 	"postweir/internal/email"
-	"postweir/internal/textfile"
 )
 
 // Kind is a report's Feedback-Type (RFC 5965 section 7.3), or NoReport.
@@ -34,18 +26,6 @@ const (
 	OptOut   Kind = "opt-out"
 	NoReport Kind = "none"
 )
-
-const (
-	// readLimit is how much of a report is looked at. What matters comes before
-	// the body of the enclosed message, which may be of any size.
-	readLimit     = 4 << 20
-	maxDepth      = 5
-	maxParts      = 100
-	maxRecipients = 100
-)
-
-// ErrEmpty means that there was no message at all.
-var ErrEmpty = errors.New("the input is empty: give one report, as a mail message")
 
 // Report is what a feed says about one message.
 type Report struct {
@@ -92,45 +72,6 @@ func (c Claim) Report() (Report, error) {
 func (r Report) IsComplaint() bool {
 	return slices.Contains([]Kind{Abuse, "fraud", "virus", "other"}, r.Kind)
 }
-
-// Parse reads a report in the Abuse Reporting Format or in Hotmail's. A message
-// that is neither has the kind NoReport.
-func Parse(input io.Reader) (Report, error) {
-	raw, err := readMessage(input)
-	if err != nil {
-		return Report{}, err
-	}
-	if bytes.HasPrefix(raw, []byte("From ")) { // local(8) puts an mbox line first
-		_, raw, _ = bytes.Cut(raw, []byte("\n"))
-	}
-	entity, _ := message.Read(bytes.NewReader(raw)) // an unknown charset still gives one
-	if entity == nil {
-		return Report{Kind: NoReport}, nil
-	}
-	var found parts
-	found.search(entity, 0)
-	outer := mail.Header{Header: entity.Header}
-	r := found.report(outer)
-	// Without a Message-ID the content stands in, less the trace headers, which
-	// differ between copies.
-	r.ID = r.identify(cmp.Or(bareID(outer.Get("Message-Id")), outer.Get("Date")+found.content))
-	return r, nil
-}
-
-func readMessage(input io.Reader) ([]byte, error) {
-	raw, err := io.ReadAll(io.LimitReader(textfile.Reader(input), readLimit))
-	if err == nil {
-		_, err = io.Copy(io.Discard, input) // Postfix takes a closed pipe for a failure
-	}
-	raw = bytes.TrimLeft(raw, " \t\r\n")
-	if err == nil && len(raw) == 0 {
-		err = ErrEmpty
-	}
-	return []byte(lineEnds.Replace(string(raw))), err
-}
-
-// lineEnds makes them all alike: the MIME reader misses a boundary whose line ends differently.
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // identify also takes in the message and its recipients, since some feeds reuse
 // one Message-ID.

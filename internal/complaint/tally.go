@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,12 +13,13 @@ import (
 
 	"postweir/internal/email"
 	"postweir/internal/provider"
+	"postweir/internal/store"
 )
 
 const (
 	unknown = "unknown"
-	// other takes the lone domains past maxTallies in one hour, and the types
-	// past twice that.
+	// Once an hour has maxTallies counters, a new lone domain is counted as other.
+	// Once it has twice as many, so is a new type.
 	other      = "other"
 	maxTallies = 500
 )
@@ -84,11 +84,11 @@ func countKeys(bucket *bbolt.Bucket, prefix []byte) (n int) {
 	return n
 }
 
-// summary counts the hours that overlap since to until. A zero time leaves that end open.
-func (l *ledger) summary(since, until time.Time) (Summary, error) {
+// summarize counts the hours that overlap since to until. A zero time leaves that end open.
+func summarize(db *store.DB, since, until time.Time) (Summary, error) {
 	s := Summary{Since: since, Until: until}
 	byProvider, byType := map[string]Count{}, map[string]Count{}
-	err := l.db.Read(func(tx *bbolt.Tx) error {
+	err := db.Read(func(tx *bbolt.Tx) error {
 		if last := tx.Bucket(stateBucket).Get(lastReportKey); last != nil {
 			s.HasFeed, s.LastReport = true, timeOf(last)
 		}
@@ -109,9 +109,11 @@ func (l *ledger) summary(since, until time.Time) (Summary, error) {
 
 func rowsOf(counts map[string]Count) []Row {
 	rows := make([]Row, 0, len(counts))
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		rows = append(rows, Row{Name: name, Count: counts[name]})
+	for name, count := range counts {
+		rows = append(rows, Row{Name: name, Count: count})
 	}
-	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Or(b.Complaints-a.Complaints, b.Sent-a.Sent) })
+	slices.SortFunc(rows, func(a, b Row) int {
+		return cmp.Or(b.Complaints-a.Complaints, b.Sent-a.Sent, cmp.Compare(a.Name, b.Name))
+	})
 	return rows
 }

@@ -17,6 +17,7 @@ import (
 	"postweir/internal/email"
 	"postweir/internal/event"
 	"postweir/internal/limit"
+	"postweir/internal/provider"
 	"postweir/internal/store"
 )
 
@@ -213,7 +214,10 @@ func passed(messageID string, to email.Address, labels email.Labels) event.Mail 
 }
 
 func openHistory(t testing.TB, s *Store) *complaint.History {
-	history, err := complaint.Open(complaint.Options{Config: s.config, Log: s.log, MoveToDigest: s.MoveToDigest})
+	history, err := complaint.Open(complaint.Options{
+		Config: s.config, Log: s.log, MoveToDigest: s.MoveToDigest,
+		ProviderOf: func(domain email.Domain) provider.Name { return provider.Name(domain) },
+	})
 	check(t, err)
 	t.Cleanup(func() { _ = history.Close() })
 	return history

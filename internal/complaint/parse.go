@@ -2,6 +2,9 @@ package complaint
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,7 +15,60 @@ import (
 	"github.com/emersion/go-message/textproto"
 
 	"postweir/internal/email"
+	"postweir/internal/label"
+	"postweir/internal/textfile"
 )
+
+const (
+	// readLimit is how much of a report is looked at. What matters comes before
+	// the body of the enclosed message, which may be of any size.
+	readLimit     = 4 << 20
+	maxDepth      = 5
+	maxParts      = 100
+	maxRecipients = 100
+)
+
+// ErrEmpty means that there was no message at all.
+var ErrEmpty = errors.New("the input is empty: give one report, as a mail message")
+
+// Parse reads a report in the Abuse Reporting Format or in Hotmail's. A message
+// that is neither has the kind NoReport.
+func Parse(input io.Reader) (Report, error) {
+	raw, err := readMessage(input)
+	if err != nil {
+		return Report{}, err
+	}
+	if bytes.HasPrefix(raw, []byte("From ")) { // local(8) puts an mbox line first
+		_, raw, _ = bytes.Cut(raw, []byte("\n"))
+	}
+	entity, _ := message.Read(bytes.NewReader(raw)) // an unknown charset still gives one
+	if entity == nil {
+		return Report{Kind: NoReport}, nil
+	}
+	var found parts
+	found.search(entity, 0)
+	outer := mail.Header{Header: entity.Header}
+	r := found.report(outer)
+	// Without a Message-ID the content stands in, less the trace headers, which
+	// differ between copies.
+	r.ID = r.identify(cmp.Or(bareID(outer.Get("Message-Id")), outer.Get("Date")+found.content))
+	return r, nil
+}
+
+func readMessage(input io.Reader) ([]byte, error) {
+	raw, err := io.ReadAll(io.LimitReader(textfile.Reader(input), readLimit))
+	if err == nil {
+		_, err = io.Copy(io.Discard, input) // Postfix takes a closed pipe for a failure
+	}
+	raw = bytes.TrimLeft(raw, " \t\r\n")
+	if err == nil && len(raw) == 0 {
+		err = ErrEmpty
+	}
+	return []byte(lineEnds.Replace(string(raw))), err
+}
+
+// lineEnds makes them all alike: the MIME reader misses a boundary whose line ends differently.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // parts are the two pieces of a report that matter.
 type parts struct {
@@ -79,14 +135,14 @@ func (p *parts) readFields(body io.Reader, untilBlank bool) (header mail.Header)
 }
 
 func (p *parts) report(outer mail.Header) Report {
-	reporter := append(addresses(outer, "From"), "")[0]
+	reporter := cmp.Or(addresses(outer, "From")...)
 	r := Report{
 		Kind:      NoReport,
 		Reporter:  reporter.Domain(),
 		MessageID: bareID(p.original.Get("Message-Id")),
-		From:      append(addresses(p.original, "From"), "")[0].Domain(),
+		From:      cmp.Or(addresses(p.original, "From")...).Domain(),
 	}
-	kind, _ := p.original.Text("X-Notification-Type") // undecoded, if it cannot be decoded
+	kind, _ := p.original.Text(label.TypeHeader) // undecoded, if it cannot be decoded
 	r.Type = email.TypeOf(kind)
 	const hotmailRecipient = "X-HmXmrOriginalRecipient"
 	switch {

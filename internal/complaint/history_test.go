@@ -15,6 +15,7 @@ import (
 
 	"postweir/internal/config"
 	"postweir/internal/email"
+	"postweir/internal/provider"
 )
 
 var noon = time.Date(2026, 6, 1, 12, 10, 0, 0, time.UTC)
@@ -26,25 +27,28 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func newLedger(t *testing.T, settings string) *ledger {
+func newHistory(t *testing.T, settings string) *History {
 	t.Helper()
 	cfg, err := config.Parse(filepath.Join(t.TempDir(), "postweir.toml"), []byte("state_dir = '.'\n"+settings))
 	check(t, err)
-	l, err := openLedger(func() *config.Config { return cfg }, nil)
+	h, err := Open(Options{
+		Config: func() *config.Config { return cfg }, Log: slog.New(slog.DiscardHandler), MoveToDigest: leave,
+		ProviderOf: func(domain email.Domain) provider.Name { return cfg.Providers.OfReply(provider.Relay{}, domain) },
+	})
 	check(t, err)
-	t.Cleanup(func() { _ = l.db.Close() })
-	return l
+	t.Cleanup(func() { _ = h.Close() })
+	return h
 }
 
 func sent(id string, to email.Address, types ...email.Type) Mail {
 	return Mail{Time: noon, MessageID: "<" + id + ">", To: to, From: "app.test", Types: types}
 }
 
-func leave(Mail) error { return nil }
+func leave(Mail) (string, error) { return "", nil }
 
 func TestWhoseMailItWas(t *testing.T) {
-	l := newLedger(t, "")
-	check(t, l.addSent([]Mail{
+	h := newHistory(t, "")
+	check(t, h.addSent([]Mail{
 		sent("one", "ada@gmail.com", "like"), sent("both", "ada@gmail.com", "news"), sent("both", "bob@yahoo.com", "news"),
 		sent("bundle", "bob@yahoo.com", "like", "comment"), sent("", "eve@lone.test", "like"),
 	}))
@@ -69,10 +73,11 @@ func TestWhoseMailItWas(t *testing.T) {
 		"a stranger":      {Report{Vouched: true, Recipients: to("da@gmail.com")}, "da@gmail.com google unknown"},
 	} {
 		got := ""
-		o, err := l.count(c.report, noon, func(Mail) error {
+		h.options.MoveToDigest = func(Mail) (string, error) {
 			got = "ours "
-			return nil
-		})
+			return "", nil
+		}
+		o, err := h.count(c.report, noon)
 		if got += fmt.Sprintf("%s %s %s", o.Recipient, o.Provider, o.Type); err != nil || got != c.want || o.Ours != strings.HasPrefix(got, "ours") {
 			t.Errorf("%s: %q, %v; want %q", name, got, err, c.want)
 		}
@@ -80,73 +85,75 @@ func TestWhoseMailItWas(t *testing.T) {
 }
 
 func TestEachReportCountsOnce(t *testing.T) {
-	l := newLedger(t, "")
+	h := newHistory(t, "")
 	earlier := sent("0", "ada@gmail.com", "like")
 	earlier.Time = noon.Add(-3 * time.Hour)
-	check(t, l.addSent([]Mail{earlier, sent("1", "ada@gmail.com", "like"), sent("2", "bob@yahoo.com", "news")}))
-	if s, _ := l.summary(time.Time{}, time.Time{}); s.HasFeed || s.Total != (Count{Sent: 3}) {
+	check(t, h.addSent([]Mail{earlier, sent("1", "ada@gmail.com", "like"), sent("2", "bob@yahoo.com", "news")}))
+	if s, _ := h.Summary(time.Time{}, time.Time{}); s.HasFeed || s.Total != (Count{Sent: 3}) {
 		t.Errorf("before any report: %+v", s)
 	}
 	report := Report{Kind: Abuse, ID: "r", MessageID: "1"}
-	if _, err := l.count(report, noon, func(Mail) error { return os.ErrClosed }); err == nil {
+	h.options.MoveToDigest = func(Mail) (string, error) { return "", os.ErrClosed }
+	if _, err := h.count(report, noon); err == nil {
 		t.Error("a failed move must leave the report to be retried")
 	}
+	h.options.MoveToDigest = leave
 	var copies sync.WaitGroup
 	for range 4 {
 		copies.Go(func() {
-			if o, err := l.count(report, noon, leave); err != nil || o.Counted == o.Duplicate {
+			if o, err := h.count(report, noon); err != nil || o.Counted == o.Duplicate {
 				t.Errorf("%+v, %v", o, err)
 			}
 		})
 	}
 	copies.Wait()
-	s, err := l.summary(noon, noon.Add(time.Minute))
+	s, err := h.Summary(noon, noon.Add(time.Minute))
 	if got := fmt.Sprint(s.HasFeed, s.Total, s.Providers, s.Types); err != nil || got != "true {2 1} [{google {1 1}} {yahoo {1 0}}] [{like {1 1}} {news {1 0}}]" {
 		t.Errorf("%s, %v", got, err)
 	}
-	if s, _ = l.summary(time.Time{}, noon.Add(-time.Hour)); s.Provider("google") != (Count{Sent: 1}) {
+	if s, _ = h.Summary(time.Time{}, noon.Add(-time.Hour)); s.Provider("google") != (Count{Sent: 1}) {
 		t.Errorf("the morning: %+v", s)
 	}
-	check(t, l.sweep(t.Context(), noon.Add(retention+time.Hour)))
-	if s, _ = l.summary(time.Time{}, time.Time{}); !s.HasFeed || s.Total != (Count{}) {
+	check(t, h.sweep(t.Context(), noon.Add(retention+time.Hour)))
+	if s, _ = h.Summary(time.Time{}, time.Time{}); !s.HasFeed || s.Total != (Count{}) {
 		t.Errorf("after the sweep: %+v", s)
 	}
-	if o, _ := l.count(report, noon, leave); o.Duplicate || o.Ours {
+	if o, _ := h.count(report, noon); o.Duplicate || o.Ours {
 		t.Errorf("after the sweep: %+v", o)
 	}
 }
 
 func TestRecordsAreBounded(t *testing.T) {
-	l := newLedger(t, "[preferences]\nhistory_size = '20KB'")
+	h := newHistory(t, "[preferences]\nhistory_size = '20KB'")
 	const batches, each = 3 * pagesPerRead / 2, 5
 	for i := range batches {
 		var batch []Mail
 		for j := range each {
 			batch = append(batch, sent(fmt.Sprint(i, j), email.Address(fmt.Sprintf("a@d%d-%d.test", i, j)), email.Type(fmt.Sprint(i))))
 		}
-		check(t, l.addSent(batch))
+		check(t, h.addSent(batch))
 	}
 	for id, kept := range map[string]bool{"0 0": false, fmt.Sprint(batches-50, 0): true, fmt.Sprint(batches-1, each-1): true} {
-		if o, err := l.count(Report{MessageID: id}, noon, leave); err != nil || o.Ours != kept {
+		if o, err := h.count(Report{MessageID: id}, noon); err != nil || o.Ours != kept {
 			t.Errorf("message %s: %+v, %v", id, o, err)
 		}
 	}
-	if s, _ := l.summary(time.Time{}, time.Time{}); s.Total.Sent != batches*each || len(s.Providers) > maxTallies+1 {
+	if s, _ := h.Summary(time.Time{}, time.Time{}); s.Total.Sent != batches*each || len(s.Providers) > maxTallies+1 {
 		t.Errorf("%d sent at %d providers", s.Total.Sent, len(s.Providers))
 	}
 }
 
 func TestSearchCrossesTransactions(t *testing.T) {
-	l := newLedger(t, "")
+	h := newHistory(t, "")
 	const pages = pagesPerRead + 2
 	for range pages {
-		check(t, l.addSent([]Mail{sent("same", "ada@gmail.com", "like")}))
+		check(t, h.addSent([]Mail{sent("same", "ada@gmail.com", "like")}))
 	}
 	for _, want := range []int{pages, 0} {
-		if found, err := l.candidates(Report{MessageID: "same"}, nil); err != nil || len(found) != want {
+		if found, err := h.candidates(Report{MessageID: "same"}, nil); err != nil || len(found) != want {
 			t.Errorf("found %d of %d, %v", len(found), want, err)
 		}
-		check(t, l.forget("ada@gmail.com"))
+		check(t, h.forget("ada@gmail.com"))
 	}
 }
 
