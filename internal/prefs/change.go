@@ -1,28 +1,13 @@
 package prefs
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
 	"go.etcd.io/bbolt"
 
-	"postweir/internal/config"
 	"postweir/internal/email"
-)
-
-// Source tells the log and the webhook who made a change.
-type Source string
-
-// The sources.
-const (
-	FromCommand   Source = "command"
-	FromAPI       Source = "api"
-	FromPage      Source = "page"
-	FromOneClick  Source = "one-click"
-	fromComplaint Source = "complaint"
-	fromImport    Source = "import"
 )
 
 // Person is all that is known about how one person gets mail.
@@ -60,29 +45,14 @@ func (s *Store) Describe(address email.Address) (Person, error) {
 	return Person{Record: record, Exempt: exempts(s.config(), address), Types: types}, err
 }
 
-func exempts(cfg *config.Config, address email.Address) bool {
-	return cfg.Preferences.Exempts(address) || cfg.Person(address) != address && cfg.Preferences.Exempts(cfg.Person(address))
-}
-
-func recordOf(e Entry) (record Record, err error) {
-	if len(e.Value) == 0 {
-		return record, nil
-	}
-	if err := json.Unmarshal(e.Value, &record); err != nil {
-		return Record{}, fmt.Errorf("the record %s in %s is damaged: %w", e.Key, format.File, err)
-	}
-	record.Changed = e.Changed
-	return record, nil
-}
-
 // Apply makes all the edits to one person's preferences, or none.
 func (s *Store) Apply(address email.Address, source Source, edits ...Edit) error {
-	return s.change(address, source, func(r Record) (Record, error) { return r.with(edits...) })
+	return s.change(address, source, func(_ *bbolt.Tx, r Record) (Record, error) { return r.with(edits...) })
 }
 
 // Delete removes the preferences that match. An empty field of the scope matches any.
 func (s *Store) Delete(address email.Address, source Source, match Scope) error {
-	return s.change(address, source, func(r Record) (Record, error) {
+	return s.change(address, source, func(_ *bbolt.Tx, r Record) (Record, error) {
 		r.Preferences = slices.DeleteFunc(slices.Clone(r.Preferences), func(p Preference) bool {
 			return (match.Domain == "" || p.Domain == match.Domain) && (match.Type == "" || p.Type == match.Type)
 		})
@@ -90,18 +60,13 @@ func (s *Store) Delete(address email.Address, source Source, match Scope) error 
 	})
 }
 
-// change rewrites one record. One that alters nothing is not announced.
-func (s *Store) change(address email.Address, source Source, rewrite func(Record) (Record, error)) error {
-	return s.changeIn(address, source, func(_ *bbolt.Tx, r Record) (Record, error) { return rewrite(r) })
-}
-
-// changeIn is change for a rewrite that has more to do in the same transaction.
-func (s *Store) changeIn(address email.Address, source Source, rewrite func(*bbolt.Tx, Record) (Record, error)) error {
+// change rewrites one person's record. The log, the webhook and the mailer hear of it only if it was altered.
+func (s *Store) change(address email.Address, source Source, rewrite rewriter) error {
 	person := s.config().Person(address)
 	var record Record
 	var altered bool
 	err := s.db.Write(func(tx *bbolt.Tx) (err error) {
-		record, altered, err = s.Replica.rewrite(tx, person, func(r Record) (Record, error) { return rewrite(tx, r) })
+		record, altered, err = s.Replica.rewrite(tx, person, rewrite)
 		if err != nil || !altered {
 			return err
 		}
@@ -112,14 +77,6 @@ func (s *Store) changeIn(address email.Address, source Source, rewrite func(*bbo
 		s.Replica.changed(person)
 	}
 	return err
-}
-
-// valueOf is empty, as a deletion is, for a person with no preferences.
-func valueOf(person email.Address, preferences []Preference) ([]byte, error) {
-	if len(preferences) == 0 {
-		return nil, nil
-	}
-	return json.Marshal(Record{Address: person, Preferences: preferences})
 }
 
 // Forget erases a person: their preferences, the types that they were sent,
@@ -133,11 +90,9 @@ func (s *Store) Forget(address email.Address) error {
 }
 
 func (s *Store) forget(person email.Address) error {
-	s.Transfer.importing.Lock() // or an import under way could bring them back
-	defer s.Transfer.importing.Unlock()
-	err := s.db.Write(func(tx *bbolt.Tx) error {
+	err := s.Transfer.writeBetweenImports(func(tx *bbolt.Tx) error { // an import under way could bring them back
 		key := personKey(person)
-		return errors.Join(s.Replica.putLocal(tx, getEntry(tx, key), nil), s.forgetClick(tx, person),
+		return errors.Join(s.Replica.putLocal(tx, getEntry(tx, key), nil), s.Replica.forgetClick(tx, person),
 			tx.Bucket(importBucket).Delete([]byte(key)), forgetNotices(tx, person))
 	})
 	s.Replica.changed(person)

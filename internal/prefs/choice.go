@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"postweir/internal/config"
 	"postweir/internal/email"
 	"postweir/internal/limit"
 	"postweir/internal/words"
@@ -61,11 +60,6 @@ func (s *Store) Choice(to email.Address, from email.Domain, labels email.Labels,
 		return Choice{Applies: true}
 	}
 	return choose(record, Scope{Domain: from, Type: labels.Type}, cfg.Preferences.Zone, now)
-}
-
-func governs(cfg *config.Config, labels email.Labels) bool {
-	return labels.Priority != email.Urgent && !labels.Exempt && !cfg.Types[labels.Type].Immutable &&
-		(labels.Explicit || cfg.Preferences.Unlabelled)
 }
 
 // Allowance is one message's claim on "at most N per period". It is zero for any other frequency.

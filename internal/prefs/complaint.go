@@ -3,6 +3,8 @@ package prefs
 import (
 	"time"
 
+	"go.etcd.io/bbolt"
+
 	"postweir/internal/complaint"
 )
 
@@ -14,7 +16,7 @@ func (s *Store) MoveToDigest(mail complaint.Mail) (digest string, err error) {
 	if target == "" || exempts(cfg, mail.To) {
 		return "", nil
 	}
-	err = s.change(mail.To, fromComplaint, func(r Record) (Record, error) {
+	err = s.change(mail.To, fromComplaint, func(_ *bbolt.Tx, r Record) (Record, error) {
 		edits := tighten(r, mail, target)
 		after, err := r.with(edits...)
 		if err != nil || edits == nil {

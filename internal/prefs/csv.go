@@ -54,6 +54,25 @@ var errNoHeader = fmt.Errorf(`no line names the columns: begin with one like "ad
 // has a column of that name, with languages that postweir lacks.
 const languageColumn = "digest_language"
 
+// otherNames are what people call the columns, without case, blanks or punctuation.
+var otherNames = map[string]Field{
+	"email": FieldAddress, "emailaddress": FieldAddress, "mail": FieldAddress, "recipient": FieldAddress,
+	"sendingdomain": FieldDomain, "senderdomain": FieldDomain, "notificationtype": FieldType,
+	"time": FieldAt, "weekday": FieldDay, "timezone": FieldZone, "tz": FieldZone, "quiethours": FieldQuiet,
+}
+
+// fieldNamed is "" for a name that is no field's.
+func fieldNamed(name string) Field {
+	if slices.Contains(Fields, Field(name)) {
+		return Field(name)
+	}
+	plain := strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return strings.ContainsRune(" \t\n\u00a0-_#", r) }), "")
+	if slices.Contains(Fields, Field(plain)) {
+		return Field(plain)
+	}
+	return otherNames[plain]
+}
+
 func columnNamed(name string) Field {
 	if strings.EqualFold(strings.ReplaceAll(strings.TrimSpace(name), " ", "_"), languageColumn) {
 		return FieldLanguage
@@ -121,7 +140,8 @@ func newCSVReader(text io.Reader, separator rune) *csv.Reader {
 	return reader
 }
 
-func (r *rowReader) readCSV(text io.Reader, head []byte) error {
+// readCSV hands each row to add, and names the columns that are not ours. head is the start of the text.
+func readCSV(text io.Reader, head []byte, add func(line int, fields map[Field]string) error) (ignored []string, err error) {
 	lineEnd := []byte("\n")
 	if !bytes.Contains(head, lineEnd) { // "CSV (Macintosh)" ends its lines with CR
 		lineEnd = []byte("\r")
@@ -134,9 +154,8 @@ func (r *rowReader) readCSV(text io.Reader, head []byte) error {
 	}
 	h, err := findHeader(head, lineEnd)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	r.ignored = h.ignored()
 	reader := newCSVReader(text, h.separator)
 	reader.ReuseRecord = true
 	fields := map[Field]string{}
@@ -146,11 +165,11 @@ func (r *rowReader) readCSV(text io.Reader, head []byte) error {
 			if bad.Line < h.line {
 				continue
 			}
-			return fmt.Errorf("line %d: %w", bad.StartLine, bad.Err)
+			return nil, fmt.Errorf("line %d: %w", bad.StartLine, bad.Err)
 		} else if errors.Is(err, io.EOF) {
-			return nil
+			return h.ignored(), nil
 		} else if err != nil {
-			return err
+			return nil, err
 		}
 		line, _ := reader.FieldPos(0)
 		if line <= h.line || isBlank(cells) || slices.Equal(cells, h.names) {
@@ -158,10 +177,10 @@ func (r *rowReader) readCSV(text io.Reader, head []byte) error {
 		}
 		err = h.fill(fields, cells)
 		if err == nil {
-			err = r.add(line, fields)
+			err = add(line, fields)
 		}
 		if err != nil {
-			return fmt.Errorf("line %d: %w", line, err)
+			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package prefs
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -38,10 +39,7 @@ func (t *Transfer) ExportCSV(w io.Writer) error {
 		return out.Write(cells)
 	})
 	out.Flush()
-	if err != nil {
-		return err
-	}
-	return out.Error()
+	return cmp.Or(err, out.Error())
 }
 
 // ExportJSONLines writes every preference as one object a line.

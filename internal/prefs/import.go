@@ -1,17 +1,18 @@
 package prefs
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
+	"slices"
 	"strconv"
 	"sync"
 
 	"go.etcd.io/bbolt"
 
-	"postweir/internal/config"
 	"postweir/internal/store"
 )
 
@@ -21,9 +22,7 @@ var acceptedKey = []byte("~accepted")
 
 // Transfer imports and exports files of preferences.
 type Transfer struct {
-	config  config.Live
-	log     *slog.Logger
-	db      *store.DB
+	database
 	replica *Replica
 	notices *notices
 	// importing lets one import run at a time.
@@ -70,6 +69,32 @@ func (t *Transfer) Import(ctx context.Context, file io.Reader) (Imported, error)
 	return imported, nil
 }
 
+// stage writes the rows to the import bucket, a batch of people at a time.
+func (t *Transfer) stage(ctx context.Context, rows []row) (people int, err error) {
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(cmp.Compare(a.key, b.key), a.line-b.line) })
+	for len(rows) > 0 && err == nil {
+		var batch [][]row
+		for len(rows) > 0 && len(batch) < store.BatchSize {
+			n := 1
+			for n < len(rows) && rows[n].key == rows[0].key {
+				n++
+			}
+			batch, rows = append(batch, rows[:n]), rows[n:]
+		}
+		people += len(batch)
+		err = t.db.Write(func(tx *bbolt.Tx) error {
+			tx.Bucket(importBucket).FillPercent = 1 // the keys come in order
+			for _, theirs := range batch {
+				if err := stagePerson(tx, theirs); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	return people, err
+}
+
 // resumeImport settles what a crash or a full disk left behind.
 func (t *Transfer) resumeImport() {
 	if t.importing.TryLock() {
@@ -104,4 +129,30 @@ func (t *Transfer) settleImport() error {
 		})
 	}
 	return err
+}
+
+// applyStaged moves one batch into the preferences.
+func (t *Transfer) applyStaged(tx *bbolt.Tx) (done bool, err error) {
+	tx.Bucket(entriesBucket).FillPercent = 0.9
+	var applied [][]byte
+	cursor := tx.Bucket(importBucket).Cursor()
+	for key, value := cursor.First(); key != nil && len(applied) < store.BatchSize && err == nil; key, value = cursor.Next() {
+		applied = append(applied, key)
+		done = bytes.Equal(key, acceptedKey)
+		if done {
+			rows, _ := strconv.Atoi(string(value)) // Import wrote it
+			tx.OnCommit(func() { t.log.Info("preferences imported", "rows", rows) })
+			err = t.notices.add(tx, notice{Event: "imported", Source: fromImport, Rows: rows})
+			continue
+		}
+		err = applyPerson(tx, t.replica, decodeEntry(string(key), value))
+	}
+	return done || applied == nil, errors.Join(err, store.DeleteKeys(tx.Bucket(importBucket), applied))
+}
+
+// writeBetweenImports makes a change while no import is under way.
+func (t *Transfer) writeBetweenImports(change func(*bbolt.Tx) error) error {
+	t.importing.Lock()
+	defer t.importing.Unlock()
+	return t.db.Write(change)
 }

@@ -12,6 +12,8 @@ import (
 	"go.etcd.io/bbolt"
 )
 
+const keyIDLength = 6
+
 // linkKey seals tokens with AES-GCM, which also keeps addresses out of the logs
 // of proxies.
 type linkKey struct {
@@ -45,19 +47,19 @@ func validKeys(tx *bbolt.Tx) (keys []Entry) {
 }
 
 // signingKey is the newest key. The first link makes one.
-func (l *Links) signingKey() (key *linkKey, err error) {
+func signingKey(replica *Replica) (key *linkKey, err error) {
 	find := func(tx *bbolt.Tx) (err error) {
 		if keys := validKeys(tx); keys != nil {
 			key, err = keyOf(keys[0])
 		}
 		return err
 	}
-	if err := l.db.Read(find); err != nil || key != nil {
+	if err := replica.db.Read(find); err != nil || key != nil {
 		return key, err
 	}
-	err = l.db.Write(func(tx *bbolt.Tx) error {
+	err = replica.db.Write(func(tx *bbolt.Tx) error {
 		if validKeys(tx) == nil {
-			if err := l.addKey(tx); err != nil {
+			if err := addKey(tx, replica); err != nil {
 				return err
 			}
 		}
@@ -66,7 +68,7 @@ func (l *Links) signingKey() (key *linkKey, err error) {
 	return key, err
 }
 
-func (l *Links) addKey(tx *bbolt.Tx) error {
+func addKey(tx *bbolt.Tx, replica *Replica) error {
 	secret := make([]byte, 32)
 	_, _ = rand.Read(secret) // it cannot fail
 	value, err := json.Marshal(secret)
@@ -77,24 +79,5 @@ func (l *Links) addKey(tx *bbolt.Tx) error {
 	if keys := validKeys(tx); keys != nil {
 		slot.Changed = keys[0].Changed // the new key is the newest, whatever the clock says
 	}
-	return l.replica.putLocal(tx, slot, value)
-}
-
-// RotateKey makes new links with a new key. Links already sent go on working,
-// unless revokeOld is set.
-func (l *Links) RotateKey(revokeOld bool) error {
-	err := l.db.Write(func(tx *bbolt.Tx) error {
-		if revokeOld {
-			for _, old := range validKeys(tx) {
-				if err := l.replica.putLocal(tx, old, nil); err != nil {
-					return err
-				}
-			}
-		}
-		return l.addKey(tx)
-	})
-	if err == nil {
-		l.log.Info("the key for links was rotated", "old_links_revoked", revokeOld)
-	}
-	return err
+	return replica.putLocal(tx, slot, value)
 }

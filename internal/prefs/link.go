@@ -5,15 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 
 	"go.etcd.io/bbolt"
 
-	"postweir/internal/config"
 	"postweir/internal/email"
-	"postweir/internal/store"
 )
 
 // Purpose is what a link is for, and the step in its path before the token.
@@ -27,7 +24,6 @@ const (
 
 const (
 	tokenVersion = "1"
-	keyIDLength  = 6
 	// maxPayload keeps List-Unsubscribe within the 998 bytes of RFC 5322 section
 	// 2.1.1. A URL there cannot be folded.
 	maxPayload = 560
@@ -82,9 +78,7 @@ type URLs struct {
 
 // Links makes and checks the links in mail, and keeps the keys that seal them.
 type Links struct {
-	config  config.Live
-	log     *slog.Logger
-	db      *store.DB
+	database
 	replica *Replica
 }
 
@@ -99,7 +93,7 @@ func (l *Links) Mint(link Link) (URLs, error) {
 	if err != nil {
 		return URLs{}, err
 	}
-	key, err := l.signingKey()
+	key, err := signingKey(l.replica)
 	if err != nil {
 		return URLs{}, err
 	}
@@ -110,7 +104,8 @@ func (l *Links) Mint(link Link) (URLs, error) {
 	return URLs{Page: url(ForPage), OneClick: url(ForOneClick)}, nil
 }
 
-// payload stores a list of types that is too long for a link, and refers to it.
+// payload is the text that a token seals. A list of types that is too long for it is
+// stored as an entry, and the payload has only that entry's id.
 func (l *Links) payload(link Link) (string, error) {
 	fields := []string{string(link.Address), string(link.Domain)}
 	types := slices.Compact(slices.Sorted(slices.Values(link.Types)))
@@ -127,7 +122,7 @@ func (l *Links) payload(link Link) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	id := digestOf(string(list))
+	id := hashOf(string(list))
 	return strings.Join(append(fields[:2], storedList+id), fieldBreak), l.db.Write(func(tx *bbolt.Tx) error {
 		if old := getEntry(tx, listKind+id); len(old.Value) == 0 {
 			return l.replica.putLocal(tx, old, list)
@@ -171,4 +166,23 @@ func (l *Links) Open(purpose Purpose, token string) (link Link, err error) {
 		return nil
 	})
 	return link, err
+}
+
+// RotateKey makes new links with a new key. Links already sent go on working,
+// unless revokeOld is set.
+func (l *Links) RotateKey(revokeOld bool) error {
+	err := l.db.Write(func(tx *bbolt.Tx) error {
+		if revokeOld {
+			for _, old := range validKeys(tx) {
+				if err := l.replica.putLocal(tx, old, nil); err != nil {
+					return err
+				}
+			}
+		}
+		return addKey(tx, l.replica)
+	})
+	if err == nil {
+		l.log.Info("the key for links was rotated", "old_links_revoked", revokeOld)
+	}
+	return err
 }

@@ -112,22 +112,3 @@ func (r Record) Effective(mail Scope) Preference {
 	}
 	return e
 }
-
-// with returns the record after the edits, without preferences that set nothing.
-func (r Record) with(edits ...Edit) (Record, error) {
-	r.Preferences = append([]Preference{}, r.Preferences...)
-	for _, edit := range edits {
-		p := edit.applyTo(r.For(edit.Scope))
-		i, found := r.find(edit.Scope)
-		if found {
-			r.Preferences = slices.Delete(r.Preferences, i, i+1)
-		}
-		if p != (Preference{Scope: p.Scope}) {
-			r.Preferences = slices.Insert(r.Preferences, i, p)
-		}
-	}
-	if len(r.Preferences) > MaxPreferences {
-		return Record{}, ErrTooMany
-	}
-	return r, nil
-}

@@ -5,25 +5,20 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
 	"go.etcd.io/bbolt"
 
-	"postweir/internal/config"
 	"postweir/internal/email"
-	"postweir/internal/store"
 	"postweir/internal/wake"
 )
 
 // Replica is this host's copy of the entries, and the list of those that the other
 // hosts have yet to get.
 type Replica struct {
-	config config.Live
-	log    *slog.Logger
-	db     *store.DB
+	database
 	// changed is Options.Changed.
 	changed  func(email.Address)
 	unshared wake.Signal
@@ -38,13 +33,16 @@ func (r *Replica) read(person email.Address) (record Record, err error) {
 	return record, err
 }
 
-func (r *Replica) rewrite(tx *bbolt.Tx, person email.Address, rewrite func(Record) (Record, error)) (_ Record, altered bool, _ error) {
+// rewriter works out a person's new record from the old one. It may write other entries in the same transaction.
+type rewriter func(*bbolt.Tx, Record) (Record, error)
+
+func (r *Replica) rewrite(tx *bbolt.Tx, person email.Address, rewrite rewriter) (_ Record, altered bool, _ error) {
 	entry := getEntry(tx, personKey(person))
 	old, err := recordOf(entry)
 	if err != nil {
 		return old, false, err
 	}
-	record, err := rewrite(old)
+	record, err := rewrite(tx, old)
 	if err != nil || slices.Equal(record.Preferences, old.Preferences) {
 		return record, false, err
 	}
@@ -73,13 +71,21 @@ func (r *Replica) putLocal(tx *bbolt.Tx, old Entry, value []byte) (err error) {
 	return putEntry(tx, e)
 }
 
+// forgetClick deletes the record of a person's last one-click, if there is one.
+func (r *Replica) forgetClick(tx *bbolt.Tx, person email.Address) error {
+	if click := getEntry(tx, clickKey(person)); len(click.Value) > 0 {
+		return r.putLocal(tx, click, nil)
+	}
+	return nil
+}
+
 func (r *Replica) putUnshared(tx *bbolt.Tx, e Entry) error {
 	tx.OnCommit(r.unshared.Send)
 	return errors.Join(putEntry(tx, e), tx.Bucket(unsharedBucket).Put([]byte(e.Key), []byte{1}))
 }
 
-// putShared stores another host's entry over ours. If that would lose a choice,
-// both go back out together.
+// putShared stores another host's entry over ours. If that would lose a choice made
+// here, the two are merged, and the result is shared as a new change.
 func (r *Replica) putShared(tx *bbolt.Tx, e, old Entry) error {
 	if strings.HasPrefix(e.Key, personKind) && len(old.Value) > 0 {
 		both, err := mergeChoices(e, old)

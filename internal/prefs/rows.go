@@ -65,7 +65,7 @@ func readRows(file io.Reader, person func(email.Address) email.Address) (*rowRea
 	case start[0] == '{':
 		err = r.readJSONLines(text)
 	default:
-		err = r.readCSV(text, head)
+		r.ignored, err = readCSV(text, head, r.add)
 	}
 	return r, err
 }
@@ -115,12 +115,12 @@ func (r *rowReader) readJSONLines(text io.Reader) error {
 	return lines.Err()
 }
 
-// add takes the address out of fields.
+// add checks one row and keeps it. It deletes the address from fields.
 func (r *rowReader) add(line int, fields map[Field]string) error {
 	if len(r.rows) == maxImportRows {
 		return fmt.Errorf("the file is over the limit of %d rows: split it", maxImportRows)
 	}
-	var rest strings.Builder
+	var rest strings.Builder // all but the address, as the key to a shared Edit
 	for _, field := range Fields {
 		value, given := fields[field]
 		if strings.ContainsRune(value, utf8.RuneError) && field == FieldAddress || !utf8.ValidString(value) {
@@ -166,23 +166,4 @@ func parseMailbox(text string) (email.Address, error) {
 		}
 	}
 	return email.ParseAddress(strings.TrimPrefix(strings.TrimSpace(text), "mailto:"))
-}
-
-// otherNames are what people call the columns, without case, blanks or punctuation.
-var otherNames = map[string]Field{
-	"email": FieldAddress, "emailaddress": FieldAddress, "mail": FieldAddress, "recipient": FieldAddress,
-	"sendingdomain": FieldDomain, "senderdomain": FieldDomain, "notificationtype": FieldType,
-	"time": FieldAt, "weekday": FieldDay, "timezone": FieldZone, "tz": FieldZone, "quiethours": FieldQuiet,
-}
-
-// fieldNamed is "" for a name that is no field's.
-func fieldNamed(name string) Field {
-	if slices.Contains(Fields, Field(name)) {
-		return Field(name)
-	}
-	plain := strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return strings.ContainsRune(" \t\n\u00a0-_#", r) }), "")
-	if slices.Contains(Fields, Field(plain)) {
-		return Field(plain)
-	}
-	return otherNames[plain]
 }

@@ -105,3 +105,8 @@ func offset(t time.Time, zone *time.Location) time.Duration {
 	_, seconds := t.In(zone).Zone()
 	return time.Duration(seconds) * time.Second
 }
+
+func (c Clock) sinceMidnight() time.Duration {
+	t, _ := time.Parse(clockLayout, string(c)) // parseClock wrote it
+	return timeOfDay(t)
+}

@@ -3,6 +3,7 @@ package prefs
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -44,14 +45,14 @@ type sighting struct {
 	time   time.Time
 }
 
-func openTypes(o Options) (*Types, error) {
-	db, err := store.OpenOrSetAside(o.Config().StateDir, typesFormat, "readers' pages list a type again once they get such mail",
+func openTypes(live config.Live, log *slog.Logger) (*Types, error) {
+	db, err := store.OpenOrSetAside(live().StateDir, typesFormat, "readers' pages list a type again once they get such mail",
 		func(db *store.DB) error { return db.ReadThrough(typesBucket) })
 	if err != nil {
 		return nil, err
 	}
-	t := &Types{config: o.Config, db: db}
-	t.unsaved = store.NewBuffer("the types of mail that people get", o.Log.Logger, t.save)
+	t := &Types{config: live, db: db}
+	t.unsaved = store.NewBuffer("the types of mail that people get", log, t.save)
 	return t, nil
 }
 
@@ -76,6 +77,8 @@ type seenType struct {
 	Seen int64 `json:"seen"` // Unix time
 }
 
+func (t seenType) age(now time.Time) time.Duration { return now.Sub(time.Unix(t.Seen, 0)) }
+
 // seenTypes reads a person's list. A damaged one is empty, and is built anew.
 func seenTypes(stored []byte) (list []seenType) {
 	if stored == nil || json.Unmarshal(stored, &list) != nil {
@@ -84,13 +87,12 @@ func seenTypes(stored []byte) (list []seenType) {
 	return list
 }
 
-// withType returns a list that has the type, and whether that took a change.
+// withType returns the list with the type in it, and whether the list had to change.
 func withType(list []seenType, scope Scope, now time.Time) ([]seenType, bool) {
-	seen := func(t seenType) time.Duration { return now.Sub(time.Unix(t.Seen, 0)) }
-	if slices.ContainsFunc(list, func(t seenType) bool { return t.Scope == scope && seen(t) < typeRefresh }) {
+	if slices.ContainsFunc(list, func(t seenType) bool { return t.Scope == scope && t.age(now) < typeRefresh }) {
 		return list, false
 	}
-	list = slices.DeleteFunc(list, func(t seenType) bool { return t.Scope == scope || seen(t) > typeLife })
+	list = slices.DeleteFunc(list, func(t seenType) bool { return t.Scope == scope || t.age(now) > typeLife })
 	return append(list[max(0, len(list)-maxTypes+1):], seenType{scope, now.Unix()}), true
 }
 
@@ -150,6 +152,6 @@ func (t *Types) Forget(person email.Address) error {
 
 func (t *Types) sweep(ctx context.Context, now time.Time) error {
 	return t.db.Sweep(ctx, typesBucket, func(_ *bbolt.Tx, _, stored []byte) bool {
-		return !slices.ContainsFunc(seenTypes(stored), func(t seenType) bool { return now.Sub(time.Unix(t.Seen, 0)) < typeLife })
+		return !slices.ContainsFunc(seenTypes(stored), func(t seenType) bool { return t.age(now) < typeLife })
 	})
 }

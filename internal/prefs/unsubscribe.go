@@ -8,21 +8,12 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"postweir/internal/config"
 	"postweir/internal/email"
 )
-
-// ErrImmutable refuses to mute a link whose types all have mutable = false.
-var ErrImmutable = errors.New("these types cannot be muted")
 
 // ErrNothingToUndo means that the link was not the last one clicked, or that its
 // choices have been changed since.
 var ErrNothingToUndo = errors.New("there is nothing to undo")
-
-// Mutable returns those of the types that a preference may touch.
-func Mutable(cfg *config.Config, types []email.Type) []email.Type {
-	return slices.DeleteFunc(slices.Clone(types), func(kind email.Type) bool { return cfg.Types[kind].Immutable })
-}
 
 // lastClick is what a person's last one-click replaced. It is an entry of its own,
 // so that any host can undo it, also when a mailbox provider made the click.
@@ -32,18 +23,17 @@ type lastClick struct {
 	After  []Preference `json:"after"`
 }
 
-func clickKey(person email.Address) string { return clickKind + digestOf(string(person)) }
-
-func (l Link) id() string { return digestOf(fmt.Sprintf("%q %q", l.Domain, l.Types)) }
+func (l Link) id() string { return hashOf(fmt.Sprintf("%q %q", l.Domain, l.Types)) }
 
 // Mute stops the link's types. If it has none, or they are more than a person
-// can have preferences for, it stops all from the link's domain.
+// can have preferences for, it stops all from the link's domain. It fails if all its
+// types have mutable = false.
 func (s *Store) Mute(link Link) error {
 	types := Mutable(s.config(), link.Types)
 	if len(types) == 0 && len(link.Types) > 0 {
-		return ErrImmutable
+		return errors.New("these types cannot be muted")
 	}
-	return s.changeIn(link.Address, FromOneClick, func(tx *bbolt.Tx, before Record) (Record, error) {
+	return s.change(link.Address, fromOneClick, func(tx *bbolt.Tx, before Record) (Record, error) {
 		after, err := before.muted(link.Domain, types)
 		click := lastClick{Link: link.id()}
 		for _, p := range slices.Concat(before.Preferences, after.Preferences) {
@@ -74,13 +64,13 @@ func (r Record) muted(domain email.Domain, types []email.Type) (Record, error) {
 // Undo brings back the choices that Mute replaced, except those changed since.
 func (s *Store) Undo(link Link) error {
 	person := s.config().Person(link.Address)
-	return s.changeIn(person, FromPage, func(tx *bbolt.Tx, r Record) (Record, error) {
+	return s.change(person, FromPage, func(tx *bbolt.Tx, r Record) (Record, error) {
 		edits := undoEdits(tx, person, link, r)
 		if edits == nil {
 			return r, ErrNothingToUndo
 		}
 		r, err := r.with(edits...)
-		return r, errors.Join(err, s.forgetClick(tx, person))
+		return r, errors.Join(err, s.Replica.forgetClick(tx, person))
 	})
 }
 
@@ -107,11 +97,4 @@ func undoEdits(tx *bbolt.Tx, person email.Address, link Link, current Record) (e
 		}
 	}
 	return edits
-}
-
-func (s *Store) forgetClick(tx *bbolt.Tx, person email.Address) error {
-	if click := getEntry(tx, clickKey(person)); len(click.Value) > 0 {
-		return s.Replica.putLocal(tx, click, nil)
-	}
-	return nil
 }

@@ -106,11 +106,6 @@ func parseClock(text string) (Clock, error) {
 	return "", fmt.Errorf("%.40q is not a time of day in hours and minutes, like 08:00 or 17:30", text)
 }
 
-func (c Clock) sinceMidnight() time.Duration {
-	t, _ := time.Parse(clockLayout, string(c)) // parseClock wrote it
-	return timeOfDay(t)
-}
-
 func parseDay(text string) (Day, error) {
 	word := strings.ToLower(text)
 	for _, day := range Days {

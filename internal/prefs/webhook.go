@@ -10,13 +10,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"time"
 
 	"go.etcd.io/bbolt"
 
-	"postweir/internal/config"
 	"postweir/internal/email"
 	"postweir/internal/store"
 	"postweir/internal/wake"
@@ -30,6 +28,19 @@ const (
 
 	firstRetry = time.Second
 	lastRetry  = time.Minute
+)
+
+// Source tells the log and the webhook who made a change.
+type Source string
+
+// The sources.
+const (
+	FromCommand   Source = "command"
+	FromAPI       Source = "api"
+	FromPage      Source = "page"
+	fromOneClick  Source = "one-click"
+	fromComplaint Source = "complaint"
+	fromImport    Source = "import"
 )
 
 // notice is the webhook's body.
@@ -48,9 +59,7 @@ type notice struct {
 
 // notices is the queue of calls to the webhook.
 type notices struct {
-	config config.Live
-	log    *slog.Logger
-	db     *store.DB
+	database
 	queued wake.Signal
 }
 

@@ -19,7 +19,8 @@ type datedRecord struct {
 
 func (s Scope) key() string { return string(s.Domain) + " " + string(s.Type) }
 
-// datedOf takes the entry's own date for any that it lacks, as from before it was shared.
+// datedOf reads an entry. A preference with no date, such as one from before Redis was
+// set up, gets the entry's own.
 func datedOf(e Entry) (d datedRecord) {
 	if len(e.Value) == 0 || json.Unmarshal(e.Value, &d) != nil {
 		return datedRecord{Set: map[string]int64{}, Cleared: max(e.Changed.UnixMicro(), 0)}
