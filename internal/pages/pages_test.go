@@ -15,6 +15,7 @@ import (
 	"postweir/internal/email"
 	"postweir/internal/event"
 	"postweir/internal/prefs"
+	"postweir/internal/provider"
 )
 
 const (
@@ -45,7 +46,10 @@ func newSite(t testing.TB) *site {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = store.Close() })
-	complaints, err := complaint.Open(complaint.Options{Config: live, Log: log.Logger, MoveToDigest: store.MoveToDigest})
+	complaints, err := complaint.Open(complaint.Options{
+		Config: live, Log: log.Logger, MoveToDigest: store.MoveToDigest,
+		ProviderOf: func(domain email.Domain) provider.Name { return cfg.Providers.OfReply(provider.Relay{}, domain) },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
