@@ -1,14 +1,9 @@
 package logwatch
 
 import (
-	"cmp"
-	"context"
-	"fmt"
 	"io"
-	"runtime"
+	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"postweir/internal/maillog"
 	"postweir/internal/provider"
@@ -16,10 +11,10 @@ import (
 )
 
 const (
-	// maxParsers is as many as one observer can keep up with.
-	maxParsers = 4
 	// maxSamples is how many unreadable lines of each log are kept to be shown.
 	maxSamples = 5
+	// maxSampleLength is how much of such a line is kept.
+	maxSampleLength = 160
 )
 
 // Batch reads whole logs once, in memory that does not depend on their size.
@@ -68,99 +63,17 @@ type Sample struct {
 	Text string
 }
 
-// Read passes every event to observe, the oldest log first and each in its own
-// order, with Provider, Verdict and ToFilter set, but not Client. A line that syslog folded is
-// passed as often as it was logged. The event and its strings are valid only
-// during the call: their memory is then filled with other lines.
-func (b Batch) Read(ctx context.Context, observe func(*maillog.Event)) ([]Tally, error) {
-	b.Routes = cmp.Or(b.Routes, route.New(nil))
-	sources, err := b.findSources(ctx)
-	defer func() {
-		for _, s := range sources {
-			s.close()
+// unreadable counts the latest line as unreadable, and may keep it as a sample.
+func (t *Tally) unreadable(line string) {
+	t.Unreadable++
+	if len(t.Samples) < maxSamples {
+		// A stray line of configuration or of postconf's may hold a password.
+		if equals := strings.IndexByte(line, '='); equals >= 0 {
+			line = line[:equals+1] + "..."
 		}
-	}()
-	if err != nil {
-		return nil, err
+		line = strings.TrimSpace(line[:min(len(line), maxSampleLength)])
+		t.Samples = append(t.Samples, Sample{t.Lines, strings.Clone(line)})
 	}
-
-	// Chunks go round: from free to a parser, in order to the observer, and back.
-	parsers := min(runtime.GOMAXPROCS(0), maxParsers)
-	chunks := 2*parsers + 2
-	free, unparsed, ordered := make(chan *chunk, chunks), make(chan *chunk, chunks), make(chan *chunk, chunks)
-	for range chunks {
-		free <- &chunk{buffer: make([]byte, chunkSize), parsed: make(chan struct{}, 1)}
-	}
-	var group errgroup.Group
-	for range parsers {
-		group.Go(func() error {
-			parser := newChunkParser(&b)
-			for c := range unparsed {
-				parser.parse(c)
-				c.parsed <- struct{}{}
-			}
-			return nil
-		})
-	}
-	group.Go(func() error {
-		defer close(unparsed)
-		defer close(ordered)
-		return b.split(ctx, sources, free, func(c *chunk) {
-			unparsed <- c
-			ordered <- c
-		})
-	})
-
-	tallies := make([]Tally, len(sources))
-	for i, s := range sources {
-		tallies[i].Log, tallies[i].CopyOf = s.name, s.copyOf
-	}
-	filters := knownFilters{routes: b.Routes}
-	for c := range ordered {
-		<-c.parsed
-		tallies[c.source].add(c.tally)
-		filters.learn(c.filters)
-		for i := range c.events {
-			e := &c.events[i]
-			e.ToFilter = e.Kind == maillog.Delivery && filters.has(e.Relay)
-			for range max(e.Repeats, 1) {
-				observe(e)
-			}
-		}
-		free <- c
-	}
-	return tallies, group.Wait()
-}
-
-// split cuts the logs into chunks of whole lines.
-func (b Batch) split(ctx context.Context, sources []*source, free <-chan *chunk, emit func(*chunk)) error {
-	var done, total int64
-	for _, s := range sources {
-		if s.size < 0 {
-			total = -1
-			break
-		}
-		total += s.size
-	}
-	for i, s := range sources {
-		if s.copyOf != "" {
-			done += s.size
-			continue
-		}
-		err := s.split(ctx, free, func(c *chunk) {
-			c.source = i
-			emit(c)
-			if b.Progress != nil {
-				b.Progress(done+s.consumed.Load(), total)
-			}
-		})
-		if err != nil {
-			return fmt.Errorf("reading %s: %w", s.name, err)
-		}
-		done += s.consumed.Load()
-		s.close()
-	}
-	return nil
 }
 
 func (t *Tally) add(next Tally) {
@@ -193,4 +106,8 @@ func (t *Tally) span(when time.Time) {
 	case when.Before(t.First):
 		t.First = when
 	}
+}
+
+func (b *Batch) inPeriod(when time.Time) bool {
+	return when.IsZero() || !when.Before(b.Since) && (b.Until.IsZero() || when.Before(b.Until))
 }

@@ -17,12 +17,12 @@ const (
 	maxFilterSearches = 8
 )
 
-// findFilters lists the next hops that the log itself shows to be content
+// findFilters lists the next hops that a chunk of the log shows to be content
 // filters: the mail that went there is logged again, under the id in their reply.
-func (c *chunk) findFilters() {
+func findFilters(events []maillog.Event, text string) (filters []provider.Relay) {
 	var searched []provider.Relay
-	for i := range c.events {
-		e := &c.events[i]
+	for i := range events {
+		e := &events[i]
 		if e.Status != maillog.Sent || !mayBeFilter(e.Relay) || slices.Contains(searched, e.Relay) || len(searched) == maxFilterSearches {
 			continue
 		}
@@ -31,11 +31,12 @@ func (c *chunk) findFilters() {
 			continue
 		}
 		searched = append(searched, e.Relay)
-		if e.QueuedAs != "" && e.QueuedAs != e.QueueID && strings.Contains(c.text(), " "+string(e.QueuedAs)+": ") ||
-			strings.Contains(c.text(), ", orig_queue_id="+string(e.QueueID)) {
-			c.filters = append(c.filters, e.Relay)
+		if e.QueuedAs != "" && e.QueuedAs != e.QueueID && strings.Contains(text, " "+string(e.QueuedAs)+": ") ||
+			strings.Contains(text, ", orig_queue_id="+string(e.QueueID)) {
+			filters = append(filters, e.Relay)
 		}
 	}
+	return filters
 }
 
 // mayBeFilter leaves out other sites' servers, which could name any id in a reply.

@@ -1,57 +1,74 @@
 package logwatch
 
 import (
-	"bufio"
-	"bytes"
-	"compress/bzip2"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
-	"unicode/utf8"
-
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
 
 	"postweir/internal/config"
-	"postweir/internal/textfile"
+	"postweir/internal/email"
 )
+
+// tailSize is how much of a file's end is searched for its last date.
+const tailSize = 16 << 10
 
 // source is one log of a batch.
 type source struct {
 	name string
 	// start gives the bytes as they are stored.
-	start func(context.Context) (io.ReadCloser, error)
+	start func() (io.ReadCloser, error)
 	// file is nil, and size -1, for a stream, which cannot be opened twice.
 	file fs.FileInfo
 	size int64
 	dates
 	// copyOf is Tally.CopyOf.
 	copyOf string
-
-	// These are set while it is open.
-	text     *bufio.Reader
-	encoded  bool
-	closers  []io.Closer
-	consumed atomic.Int64
+	// text is set while it is open.
+	text *logReader
 }
 
-func (b Batch) source(name string) (*source, error) {
+// findSources looks into each log, drops repeats and puts the oldest first. The
+// caller closes the sources, also after an error.
+func (b Batch) findSources(ctx context.Context) ([]*source, error) {
+	var sources []*source
+	for _, name := range b.Logs {
+		s, err := b.source(ctx, name)
+		if err != nil {
+			return sources, err
+		}
+		if slices.ContainsFunc(sources, func(other *source) bool { return other.name == s.name || os.SameFile(other.file, s.file) }) {
+			continue
+		}
+		sources = append(sources, s)
+		if err := s.findDates(); err != nil {
+			return sources, fmt.Errorf("reading %s: %w", s.name, err)
+		}
+	}
+	sortSources(sources)
+	if joinYears(sources) {
+		sortSources(sources)
+	}
+	markCopies(sources)
+	return sources, nil
+}
+
+func (b Batch) source(ctx context.Context, name string) (*source, error) {
 	s := &source{name: name, size: -1, dates: dates{written: time.Now()}}
 	switch name {
 	case "-":
 		s.name = "standard input"
-		s.start = func(context.Context) (io.ReadCloser, error) { return io.NopCloser(b.Stdin), nil }
+		s.start = func() (io.ReadCloser, error) { return io.NopCloser(b.Stdin), nil }
 		return s, nil
 	case config.LogJournal:
-		s.start = b.startJournal
+		s.start = func() (io.ReadCloser, error) { return openJournal(ctx, b.Since) }
 		return s, nil
 	}
 	info, err := os.Stat(name)
@@ -61,121 +78,97 @@ func (b Batch) source(name string) (*source, error) {
 	if info.IsDir() {
 		return nil, fmt.Errorf("%s is a folder: name the logs in it, as in %s/mail.log*", name, strings.TrimSuffix(name, "/"))
 	}
-	s.start = func(context.Context) (io.ReadCloser, error) { return os.Open(name) }
+	s.start = func() (io.ReadCloser, error) { return os.Open(name) }
 	if info.Mode().IsRegular() {
 		s.file, s.size, s.written = info, info.Size(), info.ModTime()
 	}
 	return s, nil
 }
 
-// open goes by a file's first bytes, since a pipe has no name, and a name can mislead.
-func (s *source) open(ctx context.Context, bufferSize int) error {
+// open leaves a stream that is open already as it is.
+func (s *source) open(bufferSize int) error {
 	if s.text != nil {
 		return nil
 	}
-	stored, err := s.start(ctx)
+	stored, err := s.start()
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, stored)
-	s.consumed.Store(0)
-	raw := bufio.NewReaderSize(countingReader{stored, &s.consumed}, bufferSize)
-	magic, err := raw.Peek(8)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	text, err := s.decoder(string(magic), raw)
-	if err != nil {
-		return err
-	}
-	s.text, s.encoded = bufio.NewReaderSize(text, bufferSize), text != io.Reader(raw)
-	return nil
-}
-
-func (s *source) decoder(magic string, raw io.Reader) (io.Reader, error) {
-	switch {
-	case strings.HasPrefix(magic, "\x1f\x8b"):
-		return gzip.NewReader(raw)
-	case strings.HasPrefix(magic, "BZh"):
-		return bzip2.NewReader(raw), nil
-	case strings.HasPrefix(magic, "\xfd7zXZ\x00"):
-		return xz.NewReader(raw)
-	case hasAnyPrefix(magic, "\x28\xb5\x2f\xfd", "\x50\x2a\x4d\x18"): // pzstd starts with a skippable frame
-		decoder, err := zstd.NewReader(raw, zstd.WithDecoderConcurrency(1))
-		if err == nil {
-			s.closers = append(s.closers, decoder.IOReadCloser())
-		}
-		return decoder, err
-	case magic != "" && magic[0] >= utf8.RuneSelf: // a log that starts in ASCII is spared the decoder's copying
-		return textfile.Reader(raw), nil
-	case magic == "LPKSHHRH":
-		return nil, errors.New("it is a binary journal: use journalctl --file FILE -o json | postweir audit -")
-	}
-	return raw, nil
+	s.text, err = newLogReader(stored, bufferSize)
+	return err
 }
 
 func (s *source) close() {
-	for _, closer := range s.closers {
-		closer.Close()
+	if s.text != nil {
+		s.text.close()
+		s.text = nil
 	}
-	s.text, s.closers = nil, nil
 }
 
-type countingReader struct {
-	io.Reader
-	count *atomic.Int64
+// findDates looks at a log's two ends. Of a stream or a compressed file it sees
+// only the first chunk.
+func (s *source) findDates() error {
+	if err := s.open(chunkSize); err != nil {
+		return err
+	}
+	if s.file != nil {
+		defer s.close() // a year of daily logs must not use up the descriptors
+	}
+	data, err := s.text.Peek(chunkSize)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	head := string(data)
+	if err := email.CheckLineEnds(head); err != nil {
+		return err
+	}
+	tail := head[max(len(head)-tailSize, 0):]
+	if file, ok := s.text.stored.ReadCloser.(io.ReaderAt); ok && s.text.decoder == nil && s.size > chunkSize {
+		end := make([]byte, tailSize)
+		n, _ := file.ReadAt(end, s.size-tailSize) // if the file has just shrunk, its head must do
+		tail = cmp.Or(string(end[:n]), tail)
+	}
+	if len(tail) < len(head) {
+		_, tail, _ = strings.Cut(tail, "\n")
+	}
+	s.readEnds(head, tail)
+	return nil
 }
 
-func (r countingReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	r.count.Add(int64(n))
-	return n, err
-}
-
-// journalDropped is the id of journald's notice that it suppressed lines (sd-messages.h).
-const journalDropped = "a596d6fe7bfa4994828e72309e95d61e"
-
-// startJournal asks for the mail facility, for the output of Postfix's units,
-// which is where postconf's warnings are, and for notices of dropped lines.
-func (b Batch) startJournal(ctx context.Context) (io.ReadCloser, error) {
-	args := []string{"--quiet", "--no-pager", "--all", "--output=json"}
-	// This makes the output much shorter, but a systemd before 236 refuses it.
-	const fields = "--output-fields=MESSAGE,SYSLOG_IDENTIFIER,SYSLOG_PID,_PID"
-	if exec.CommandContext(ctx, "journalctl", fields, "--version").Run() == nil {
-		args = append(args, fields)
-	}
-	if !b.Since.IsZero() {
-		args = append(args, fmt.Sprintf("--since=@%d", max(b.Since.Unix(), 0)))
-	}
-	// "+" is "or".
-	args = append(args, "SYSLOG_FACILITY=2", "+", "_SYSTEMD_UNIT=postfix.service", "_SYSTEMD_UNIT=postfix@-.service",
-		"+", "MESSAGE_ID="+journalDropped)
-	command, diagnostics := exec.CommandContext(ctx, "journalctl", args...), new(bytes.Buffer)
-	output, input := io.Pipe()
-	command.Stdout, command.Stderr = input, diagnostics
-	if err := command.Start(); err != nil {
-		return nil, err
-	}
-	go func() {
-		if err := command.Wait(); err != nil {
-			input.CloseWithError(journalError(err, diagnostics))
-		}
-		input.Close()
-	}()
-	return output, nil // closing it breaks journalctl's pipe
-}
-
-// HostLogs names this host's log for a Batch, with the one before it, since the
-// current one may have been rotated a moment ago.
-func HostLogs(settings config.Postfix) ([]string, error) {
-	log, err := findLog(settings.Log, readLogSettings(settings.ConfigDir), syslogFiles)
-	if err != nil {
-		return nil, err
-	}
-	for _, suffix := range []string{".1", ".1.gz", ".0", ".0.gz", ".0.bz2"} {
-		if _, err := os.Stat(log + suffix); err == nil && log != config.LogJournal {
-			return []string{log + suffix, log}, nil
+// markCopies finds a mail.info that is named beside mail.log, as by "mail.*".
+// Debian's syslog up to version 11 writes every delivery to both.
+func markCopies(sources []*source) {
+	for _, s := range sources {
+		dir, name := filepath.Split(s.name)
+		rotation, isInfo := strings.CutPrefix(name, "mail.info")
+		for _, whole := range sources {
+			if isInfo && whole.name == dir+"mail.log"+rotation && !s.first.IsZero() && s.first.Sub(whole.first).Abs() < time.Hour {
+				s.copyOf = whole.name
+			}
 		}
 	}
-	return []string{log}, nil
+}
+
+func sortSources(sources []*source) {
+	slices.SortStableFunc(sources, func(a, b *source) int {
+		return cmp.Or(a.first.Compare(b.first), a.last.Compare(b.last), a.written.Compare(b.written))
+	})
+}
+
+// joinYears corrects the years of rotated logs that were copied about a year after
+// they were written. The copies' file date then falls between their months, so
+// the older files are given a year too late and seem to be the newest.
+func joinYears(sorted []*source) (changed bool) {
+	sorted = slices.DeleteFunc(slices.Clone(sorted), func(s *source) bool { return !s.yearless })
+	for i := 1; i < len(sorted); i++ {
+		oldest, newest := sorted[0].first, sorted[len(sorted)-1].last
+		if sorted[i].first.Sub(sorted[i-1].last) > 2*halfYear-stepBack && newest.Sub(oldest) < 2*halfYear+stepBack &&
+			sorted[i].written.Sub(sorted[0].written).Abs() < stepBack {
+			for _, s := range sorted[i:] {
+				s.first, s.last = s.first.AddDate(-1, 0, 0), s.last.AddDate(-1, 0, 0)
+			}
+			return true
+		}
+	}
+	return false
 }

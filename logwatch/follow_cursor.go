@@ -3,21 +3,12 @@ package logwatch
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
-)
-
-const (
-	// anchorBytes is how much before a position identifies it: several lines.
-	anchorBytes = 1024
-	// followChunk is the size of one read, and so of the longest line followed.
-	followChunk = 256 << 10
 )
 
 var errRewritten = errors.New("the log was truncated")
@@ -50,11 +41,6 @@ func openCursor(path string) (*fileCursor, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return &fileCursor{file: file, info: info, buffer: make([]byte, anchorBytes+followChunk)}, nil
-}
-
-func hashAnchor(anchor []byte) string {
-	sum := sha256.Sum256(anchor)
-	return hex.EncodeToString(sum[:16])
 }
 
 // seek moves to a saved position and reports whether it is in this file.

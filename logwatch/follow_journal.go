@@ -1,29 +1,17 @@
 package logwatch
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os/exec"
-	"strings"
 	"time"
 )
 
-const (
-	journalTimeout = 10 * time.Second
-	// journalRetry is the wait before a journalctl that has stopped is run again.
-	journalRetry = time.Second
-)
-
-// journalEntry is one line of `journalctl --output=json`.
-type journalEntry struct {
-	Cursor       string `json:"__CURSOR"`
-	Microseconds int64  `json:"__REALTIME_TIMESTAMP,string"`
-	line         string
-}
+// journalRetry is the wait before a journalctl that has stopped is run again.
+const journalRetry = time.Second
 
 // journalFollower reads the journal through journalctl, which needs no cgo.
 type journalFollower struct {
@@ -41,51 +29,6 @@ type journalProcess struct {
 	stop    context.CancelFunc
 	// err is set before entries is closed.
 	err error
-}
-
-// facilityNumbers has the facilities that syslog_facility can name (RFC 5424, section 6.2.1).
-var facilityNumbers = map[string]int{
-	"kern": 0, "user": 1, "mail": 2, "daemon": 3, "auth": 4, "syslog": 5, "lpr": 6, "news": 7, "uucp": 8, "cron": 9, "authpriv": 10, "ftp": 11,
-	"local0": 16, "local1": 17, "local2": 18, "local3": 19, "local4": 20, "local5": 21, "local6": 22, "local7": 23,
-}
-
-// mailJournal selects by syslog facility, since a syslog_name can be anything.
-// It matches the field, because the option --facility needs systemd 245.
-func mailJournal(ctx context.Context, facility string, args ...string) (*exec.Cmd, *bytes.Buffer) {
-	args = append(args, "--quiet", "--no-pager", "--all", "--output=json", fmt.Sprint("SYSLOG_FACILITY=", facilityNumbers[facility]))
-	cmd := exec.CommandContext(ctx, "journalctl", args...)
-	var diagnostics bytes.Buffer
-	cmd.Stderr, cmd.WaitDelay = &diagnostics, time.Second
-	return cmd, &diagnostics
-}
-
-func journalError(err error, diagnostics *bytes.Buffer) error {
-	if said := strings.TrimSpace(diagnostics.String()); said != "" {
-		return fmt.Errorf("journalctl: %w: %s", err, said)
-	}
-	return fmt.Errorf("journalctl: %w", err)
-}
-
-// newestJournalEntry returns the zero entry if the journal shows this user no mail.
-func newestJournalEntry(ctx context.Context, facility string) (entry journalEntry, err error) {
-	ctx, cancel := context.WithTimeout(ctx, journalTimeout)
-	defer cancel()
-	cmd, diagnostics := mailJournal(ctx, facility, "--lines=1")
-	out, err := cmd.Output()
-	if err != nil {
-		return entry, journalError(err, diagnostics)
-	}
-	if len(bytes.TrimSpace(out)) > 0 {
-		err = json.Unmarshal(out, &entry)
-	}
-	return entry, err
-}
-
-func systemJournalReadable() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), journalTimeout)
-	defer cancel()
-	out, err := exec.CommandContext(ctx, "journalctl", "--system", "--quiet", "--no-pager", "--lines=1").Output()
-	return err == nil && len(bytes.TrimSpace(out)) > 0
 }
 
 func followJournal(facility string, saved *logPosition, log *slog.Logger) (*journalFollower, error) {
@@ -154,19 +97,27 @@ func (j *journalFollower) read(ctx context.Context, exhaustive bool, line lineFu
 	}
 	// After a failure, the journal counts as readable only once the new journalctl has caught up.
 	if exhaustive || j.failure != nil {
-		if err := j.catchUp(ctx, line); err != nil {
-			j.close()
-			j.failure, j.retryAt = err, time.Now().Add(journalRetry)
-			return err
-		}
-		j.failure = nil
+		j.failure = j.catchUp(ctx, line)
 	}
+	if j.failure == nil {
+		j.failure = j.takeWaiting(line)
+	}
+	if j.failure != nil {
+		j.close()
+		j.retryAt = time.Now().Add(journalRetry)
+	}
+	return j.failure
+}
+
+// takeWaiting reads the entries that have come, but no more than the queue can hold.
+func (j *journalFollower) takeWaiting(line lineFunc) error {
 	for range cap(j.running.entries) {
 		select {
 		case entry, alive := <-j.running.entries:
-			if err := j.take(entry, alive, line); err != nil {
-				return err
+			if !alive {
+				return j.running.err
 			}
+			j.take(entry, line)
 		default:
 			return nil
 		}
@@ -177,28 +128,28 @@ func (j *journalFollower) read(ctx context.Context, exhaustive bool, line lineFu
 // catchUp reads up to the entry that is the newest now.
 func (j *journalFollower) catchUp(ctx context.Context, line lineFunc) error {
 	newest, err := newestJournalEntry(ctx, j.facility)
-	for err == nil && newest.Cursor != "" && j.last.Cursor != newest.Cursor && j.last.Microseconds <= newest.Microseconds {
+	if err != nil {
+		return err
+	}
+	for newest.Cursor != "" && j.last.Cursor != newest.Cursor && j.last.Microseconds <= newest.Microseconds {
 		select {
 		case entry, alive := <-j.running.entries:
-			err = j.take(entry, alive, line)
+			if !alive {
+				return j.running.err
+			}
+			j.take(entry, line)
 		case <-time.After(journalTimeout):
-			err = errors.New("journalctl does not deliver the newest entries")
+			return errors.New("journalctl does not deliver the newest entries")
 		}
 	}
-	return err
+	return nil
 }
 
-func (j *journalFollower) take(entry journalEntry, alive bool, line lineFunc) error {
-	if !alive {
-		j.failure, j.retryAt = j.running.err, time.Now().Add(journalRetry)
-		j.close()
-		return j.failure
-	}
+func (j *journalFollower) take(entry journalEntry, line lineFunc) {
 	if entry.Cursor != j.last.Cursor {
 		line(entry.line, entry.Microseconds < j.started.UnixMicro())
 	}
 	j.last = entry
-	return nil
 }
 
 func (j *journalFollower) close() {

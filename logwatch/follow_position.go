@@ -1,6 +1,9 @@
 package logwatch
 
 import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +17,8 @@ import (
 const (
 	positionFile    = "log-position.json"
 	positionVersion = 1
+	// anchorBytes is how much before a position identifies it: several lines.
+	anchorBytes = 1024
 	// positionTrail is the least time from handing on a line to saving a position
 	// after it. Consumers have that long to put what they learnt on disk.
 	positionTrail = 5 * time.Second
@@ -34,6 +39,24 @@ type logPosition struct {
 	// Cursor is the journal's name for the last entry read.
 	Cursor string `json:"cursor,omitempty"`
 }
+
+func hashAnchor(anchor []byte) string {
+	sum := sha256.Sum256(anchor)
+	return hex.EncodeToString(sum[:16])
+}
+
+// logSource is a log that grows. Only one goroutine uses it.
+type logSource interface {
+	// read hands on the complete lines that have come since the last call. With
+	// exhaustive set it waits, if it must, for all that were logged before the call.
+	read(ctx context.Context, exhaustive bool, line lineFunc) error
+	// position is the place after the last line that read handed on.
+	position() logPosition
+	close()
+}
+
+// lineFunc takes a line, and whether it was written before the watcher started.
+type lineFunc func(line string, replayed bool)
 
 // bookmark keeps the position in the state directory.
 type bookmark struct {

@@ -1,12 +1,12 @@
 package logwatch
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,13 +16,18 @@ import (
 
 var errOtherFile = errors.New("the position is not in this file")
 
-// rotatedSince lists the log's rotated files, such as mail.log.1 or
-// maillog-20260304.gz, that were written to since a time, oldest first.
-func rotatedSince(path string, since time.Time) []fs.FileInfo {
-	entries, _ := os.ReadDir(filepath.Dir(path)) // the caller reports a position that is in none
+// rotatedLog reads the rotated files of a log, such as mail.log.1 or maillog-20260304.gz.
+type rotatedLog struct {
+	path string
+	log  *slog.Logger
+}
+
+// writtenSince lists the files that were written to since a time, oldest first.
+func (r rotatedLog) writtenSince(since time.Time) []fs.FileInfo {
+	entries, _ := os.ReadDir(filepath.Dir(r.path)) // the caller reports a position that is in none
 	var files []fs.FileInfo
 	for _, entry := range entries {
-		suffix, found := strings.CutPrefix(entry.Name(), filepath.Base(path))
+		suffix, found := strings.CutPrefix(entry.Name(), filepath.Base(r.path))
 		if !found || len(suffix) < 2 || suffix[0] != '.' && suffix[0] != '-' || !isDecimal(suffix[1]) && suffix != ".old" {
 			continue
 		}
@@ -37,64 +42,67 @@ func rotatedSince(path string, since time.Time) []fs.FileInfo {
 	return files
 }
 
-// readRotated hands on what follows a position in the rotated files.
-func (f *fileFollower) readRotated(ctx context.Context, from logPosition, replayed bool, line lineFunc) {
+// readAfter hands on what follows a position, up to the file that current, if not nil, is in.
+func (r rotatedLog) readAfter(ctx context.Context, from logPosition, current *fileCursor, replayed bool, line lineFunc) {
 	modified := time.Unix(0, from.Modified)
-	files := rotatedSince(f.path, modified)
+	files := r.writtenSince(modified)
 	found := -1
 	for i := 0; from.Offset > 0 && found < 0 && i < len(files); i++ {
-		if f.readArchive(ctx, files[i], from, replayed, line) {
+		if r.readFile(ctx, files[i], from, replayed, line) {
 			found = i
 		}
 	}
 	if found < 0 && from.Offset > 0 && ctx.Err() == nil {
-		f.log.Warn("the log was replaced and no rotated copy was found; its last lines may have been missed", "source", f.path)
+		r.log.Warn("the log was replaced and no rotated copy was found; its last lines may have been missed", "source", r.path)
 	}
 	for _, file := range files[found+1:] {
-		if f.current != nil && os.SameFile(file, f.current.info) {
+		if current != nil && os.SameFile(file, current.info) {
 			break // it was renamed as well, and is read through its cursor
 		}
 		// Without the position's own file, nothing shows that these lines are new.
 		if !file.ModTime().Before(modified) {
-			f.readArchive(ctx, file, logPosition{}, replayed || found < 0, line)
+			r.readFile(ctx, file, logPosition{}, replayed || found < 0, line)
 		}
 	}
 }
 
 // readBetween reads the files that came and went between two looks at the log.
-func (f *fileFollower) readBetween(ctx context.Context, old, next *fileCursor, line lineFunc) {
+func (r rotatedLog) readBetween(ctx context.Context, old, next *fileCursor, line lineFunc) {
 	last, err := old.file.Stat()
 	if err != nil {
 		return
 	}
-	files := rotatedSince(f.path, last.ModTime())
+	files := r.writtenSince(last.ModTime())
 	if at := slices.IndexFunc(files, func(file fs.FileInfo) bool { return os.SameFile(file, last) }); at >= 0 {
 		for _, file := range files[at+1:] {
 			// A name that ends in a letter may be the old file being compressed.
 			if name := file.Name(); isDecimal(name[len(name)-1]) && !os.SameFile(file, next.info) {
-				f.readArchive(ctx, file, logPosition{}, false, line)
+				r.readFile(ctx, file, logPosition{}, false, line)
 			}
 		}
 	}
 }
 
-// readArchive reads a rotated file from a position, and reports whether the position is in it.
-func (f *fileFollower) readArchive(ctx context.Context, info fs.FileInfo, from logPosition, replayed bool, line lineFunc) bool {
-	path := filepath.Join(filepath.Dir(f.path), info.Name())
+// readFile reads one file from a position, and reports whether the position is in it.
+func (r rotatedLog) readFile(ctx context.Context, info fs.FileInfo, from logPosition, replayed bool, line lineFunc) bool {
+	path := filepath.Join(filepath.Dir(r.path), info.Name())
 	err := readFrom(ctx, path, from, func(text string) { line(text, replayed) })
 	if err != nil && !errors.Is(err, errOtherFile) && ctx.Err() == nil {
-		f.log.Warn("cannot read a rotated log; lines may have been missed", "file", path, "error", err)
+		r.log.Warn("cannot read a rotated log; lines may have been missed", "file", path, "error", err)
 	}
 	return err == nil
 }
 
 func readFrom(ctx context.Context, path string, from logPosition, line func(string)) error {
-	archive := source{start: func(context.Context) (io.ReadCloser, error) { return os.Open(path) }}
-	defer archive.close()
-	if err := archive.open(ctx, chunkSize); err != nil {
+	file, err := os.Open(path)
+	if err != nil {
 		return err
 	}
-	text := archive.text
+	text, err := newLogReader(file, followChunk)
+	if err != nil {
+		return err
+	}
+	defer text.close()
 	if from.Offset > 0 {
 		anchor := make([]byte, min(from.Offset, anchorBytes))
 		_, skipErr := io.CopyN(io.Discard, text, from.Offset-int64(len(anchor)))
@@ -106,21 +114,4 @@ func readFrom(ctx context.Context, path string, from logPosition, line func(stri
 		line(each)
 		return ctx.Err() == nil
 	})
-}
-
-// eachShortLine skips the lines longer than followChunk, and stops when yield returns false.
-func eachShortLine(text io.Reader, yield func(string) bool) error {
-	lines := bufio.NewReaderSize(text, followChunk)
-	for overlong := false; ; {
-		line, more, err := lines.ReadLine()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if !overlong && !more && !yield(string(line)) {
-			return nil
-		}
-		overlong = more
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,19 +44,6 @@ type WatchStatus struct {
 	// Problem says why the log cannot be read just now.
 	Problem string `json:"problem,omitempty"`
 }
-
-// logSource is a log that grows. Only one goroutine uses it.
-type logSource interface {
-	// read hands on the complete lines that have come since the last call. With
-	// exhaustive set it waits, if it must, for all that were logged before the call.
-	read(ctx context.Context, exhaustive bool, line lineFunc) error
-	// position is the place after the last line that read handed on.
-	position() logPosition
-	close()
-}
-
-// lineFunc takes a line, and whether it was written before the watcher started.
-type lineFunc func(line string, replayed bool)
 
 // Watcher follows Postfix's log. A log that goes missing or cannot be read is
 // reported once and tried again for ever; reading goes on where it left off.
@@ -143,12 +131,9 @@ func (w *Watcher) ReloadRules() error {
 func (w *Watcher) Run(ctx context.Context, handle func(*maillog.Event)) {
 	defer close(w.stopped)
 	defer w.source.close()
-	checked := make(chan struct{})
-	go func() {
-		defer close(checked)
-		w.unused.run(ctx, w.Config)
-	}()
-	defer func() { <-checked }()
+	var checking sync.WaitGroup
+	checking.Go(func() { w.unused.run(ctx, w.Config) })
+	defer checking.Wait()
 
 	w.Log.Info("following the mail log", "source", w.name)
 	var event maillog.Event
@@ -160,18 +145,15 @@ func (w *Watcher) Run(ctx context.Context, handle func(*maillog.Event)) {
 			w.dispatch(&event, handle)
 		}
 	}
-	timer := time.NewTimer(pollEvery)
-	defer timer.Stop()
 	for {
-		if time.Since(lastLine) < idleAfter {
-			timer.Reset(pollEvery)
-		} else {
-			timer.Reset(idlePollEvery)
+		wait := pollEvery
+		if time.Since(lastLine) >= idleAfter {
+			wait = idlePollEvery
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-timer.C:
+		case <-time.After(wait):
 			_ = w.poll(ctx, false, line) // poll has reported it
 		case answer := <-w.catchUp:
 			answer <- w.poll(ctx, true, line)

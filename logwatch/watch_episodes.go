@@ -39,10 +39,10 @@ type throttleEpisode struct {
 
 // severityOf orders verdicts by how badly the postmaster needs to hear of them.
 func severityOf(v maillog.Verdict) int {
-	switch v.Dimension {
-	case maillog.MessagesPerConnection, maillog.RecipientsPerMessage:
+	switch {
+	case v.Dimension.PerDelivery():
 		return 0
-	case maillog.DailyQuota:
+	case v.Dimension == maillog.DailyQuota:
 		return 2
 	}
 	return 1 + 2*slices.Index(maillog.Classes[:], v.Class)
@@ -98,7 +98,7 @@ func (t *throttleEpisodes) warn(message string, e *maillog.Event) {
 		attributes = append(attributes, "dimension", e.Verdict.Dimension)
 	}
 	t.log.Warn(message, append(attributes,
-		"rule", e.Verdict.Rule, "queue_id", e.QueueID, "reply", e.Reply, "advice", Advice(e.Verdict))...)
+		"rule", e.Verdict.Rule, "queue_id", e.QueueID, "reply", e.Reply, "advice", e.Verdict.Advise())...)
 }
 
 // endQuiet ends the episodes that are over. It looks once every ten seconds.

@@ -77,3 +77,18 @@ func findLog(configured string, settings logSettings, files []string) (string, e
 	return "", fmt.Errorf("%w: maillog_file is not set, there is no %s, and this user cannot read the system journal; %s",
 		ErrNoLog, strings.Join(files, " or "), fix)
 }
+
+// HostLogs names this host's log for a Batch, with the one before it, since the
+// current one may have been rotated a moment ago.
+func HostLogs(settings config.Postfix) ([]string, error) {
+	log, err := findLog(settings.Log, readLogSettings(settings.ConfigDir), syslogFiles)
+	if err != nil {
+		return nil, err
+	}
+	for _, suffix := range []string{".1", ".1.gz", ".0", ".0.gz", ".0.bz2"} {
+		if _, err := os.Stat(log + suffix); err == nil && log != config.LogJournal {
+			return []string{log + suffix, log}, nil
+		}
+	}
+	return []string{log}, nil
+}
