@@ -34,7 +34,7 @@ func (d *dates) readEnds(head, tail string) {
 		p.Latest = soon
 	}
 	for when := range p.times(head) {
-		d.first, d.yearless = when, p.yearless
+		d.first, d.yearless = when, p.stamps.yearless
 		break
 	}
 	if d.last.Before(d.first) {

@@ -13,32 +13,21 @@ var builtinRules []byte
 
 // Classifier tells what SMTP replies mean for our pace. It is safe for
 // concurrent use.
-type Classifier struct {
-	rules   []replyRule
-	phrases *phrasebook
-}
-
-// replyRule gives its verdict to a reply that meets all its conditions.
-type replyRule struct {
-	verdict maillog.Verdict
-	codes   []string
-	// A condition that the rule leaves out is alwaysFound or neverFound.
-	phrases, with, unless phraseList
-}
+type Classifier struct{ ruleSet }
 
 // NewClassifier loads the built-in rules, behind those in siteRuleFile if that is not "".
 func NewClassifier(siteRuleFile string) (*Classifier, error) {
-	c := &Classifier{phrases: newPhrasebook()}
+	c := &Classifier{ruleSet{phrases: newPhrasebook()}}
 	if siteRuleFile != "" {
 		text, err := readRuleFile(siteRuleFile)
 		if err != nil {
 			return nil, err
 		}
-		if err := c.addRules(siteRuleFile, text); err != nil {
+		if err := c.add(siteRuleFile, text); err != nil {
 			return nil, err
 		}
 	}
-	if err := c.addRules("built-in rules", builtinRules); err != nil {
+	if err := c.add("built-in rules", builtinRules); err != nil {
 		return nil, err
 	}
 	c.phrases.index()

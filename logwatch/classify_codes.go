@@ -66,15 +66,6 @@ func isEnhancedCode(text string) bool {
 	return allDigits(subject) && allDigits(detail)
 }
 
-func allDigits(text string) bool {
-	for i := range len(text) {
-		if text[i] < '0' || text[i] > '9' {
-			return false
-		}
-	}
-	return text != ""
-}
-
 // The kinds of byte that an address or a host name is made of.
 const (
 	wordByte = 1 << iota

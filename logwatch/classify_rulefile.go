@@ -31,6 +31,14 @@ type ruleText struct {
 	Unless    []string `toml:"unless"`
 }
 
+// replyRule gives its verdict to a reply that meets all its conditions.
+type replyRule struct {
+	verdict maillog.Verdict
+	codes   []string
+	// A condition that the rule leaves out is alwaysFound or neverFound.
+	phrases, with, unless phraseList
+}
+
 var rateDimensions = []maillog.Dimension{
 	maillog.Rate, maillog.Connections, maillog.MessagesPerConnection, maillog.RecipientsPerMessage, maillog.DailyQuota,
 }
@@ -51,7 +59,13 @@ func readRuleFile(path string) ([]byte, error) {
 	return text, nil
 }
 
-func (c *Classifier) addRules(path string, text []byte) error {
+// ruleSet holds rules in their order, and the phrases of them all.
+type ruleSet struct {
+	rules   []replyRule
+	phrases *phrasebook
+}
+
+func (s *ruleSet) add(path string, text []byte) error {
 	var file struct {
 		Rules []ruleText `toml:"rule"`
 	}
@@ -59,11 +73,11 @@ func (c *Classifier) addRules(path string, text []byte) error {
 		return explainRuleSyntax(path, text, err)
 	}
 	for i, written := range file.Rules {
-		rule, err := c.compileRule(written)
+		rule, err := s.compile(written)
 		if err != nil {
 			return fmt.Errorf("%s:%d: rule %q: %w", path, ruleLine(text, i), written.Name, err)
 		}
-		c.rules = append(c.rules, rule)
+		s.rules = append(s.rules, rule)
 	}
 	return nil
 }
@@ -96,7 +110,7 @@ func ruleLine(text []byte, n int) int {
 	return 1
 }
 
-func (c *Classifier) compileRule(written ruleText) (rule replyRule, err error) {
+func (s *ruleSet) compile(written ruleText) (rule replyRule, err error) {
 	rule.verdict, err = written.verdict()
 	if err != nil {
 		return rule, err
@@ -111,15 +125,15 @@ func (c *Classifier) compileRule(written ruleText) (rule replyRule, err error) {
 		}
 		rule.codes = append(rule.codes, code)
 	}
-	rule.phrases, err = c.phrases.add(written.Phrases, alwaysFound)
+	rule.phrases, err = s.phrases.add(written.Phrases, alwaysFound)
 	if err != nil {
 		return rule, err
 	}
-	rule.with, err = c.phrases.add(written.With, alwaysFound)
+	rule.with, err = s.phrases.add(written.With, alwaysFound)
 	if err != nil {
 		return rule, err
 	}
-	rule.unless, err = c.phrases.add(written.Unless, neverFound)
+	rule.unless, err = s.phrases.add(written.Unless, neverFound)
 	return rule, err
 }
 

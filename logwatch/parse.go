@@ -1,7 +1,10 @@
 package logwatch
 
 import (
+	"cmp"
+	"encoding/json"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -45,19 +48,16 @@ type Parser struct {
 	// skipClientAddress leaves Client unset, which makes a Batch about 4% faster.
 	skipClientAddress bool
 
-	clock stampCache
-	// headers holds the first few of Postfix's that this parser has met.
-	headers []header
+	stamps  stampReader
+	headers knownHeaders
 	record  journalRecord
-	// yearless tells that the last event's year was guessed.
-	yearless bool
 }
 
 // Parse reads one line into e, whose strings then share memory with the line.
 // It leaves Provider and Verdict to the caller.
 func (p *Parser) Parse(line string, e *maillog.Event) Outcome {
 	*e = maillog.Event{}
-	p.yearless = false
+	p.stamps.yearless = false
 	for line != "" && (line[len(line)-1] == '\n' || line[len(line)-1] == '\r') {
 		line = line[:len(line)-1]
 	}
@@ -75,7 +75,7 @@ func (p *Parser) Parse(line string, e *maillog.Event) Outcome {
 		outcome = p.unwrap(line, e, maxWrappers)
 	}
 	if outcome == Parsed && e.Kind == maillog.Received {
-		p.parseClient(e)
+		parseClient(e, p.skipClientAddress)
 	}
 	return outcome
 }
@@ -92,7 +92,7 @@ func (p *Parser) unwrap(line string, e *maillog.Event, depth int) Outcome {
 	if hasPriority && strings.HasPrefix(line, "1 ") {
 		return p.parseRFC5424(line[2:], e, depth)
 	}
-	if rest, stamped := p.cutStamp(line, e); stamped {
+	if rest, stamped := p.stamps.cut(line, p.Latest, e); stamped {
 		return p.afterStamp(rest, e, depth)
 	}
 	if rest, found := p.cutOrigin(line); found {
@@ -114,7 +114,7 @@ func (p *Parser) unwrap(line string, e *maillog.Event, depth int) Outcome {
 // afterStamp finds the tag, which is the first word that ends in a colon. A
 // host may be called "postfix" too, so that word proves nothing.
 func (p *Parser) afterStamp(line string, e *maillog.Event, depth int) Outcome {
-	if h, pid, text := p.knownHeader(line); h != nil {
+	if h, pid, text := p.headers.find(line); h != nil {
 		id, rest := cutQueueID(text)
 		if id == "" {
 			return p.tagged(h.tag, pid, text, e, depth)
@@ -129,7 +129,7 @@ func (p *Parser) afterStamp(line string, e *maillog.Event, depth int) Outcome {
 		tag, pid, isTag := splitTag(word)
 		switch {
 		case pid != 0:
-			p.remember(line[:len(line)-len(rest)], tag)
+			p.headers.remember(line[:len(line)-len(rest)], tag)
 			return p.tagged(tag, pid, text, e, depth)
 		case parseBare(rest, e):
 			return Parsed
@@ -140,7 +140,7 @@ func (p *Parser) afterStamp(line string, e *maillog.Event, depth int) Outcome {
 			return p.tagged(tag, 0, text, e, depth)
 		case word == "|":
 			return p.unwrap(text, e, depth-1)
-		case rest[0] == '{', p.startsWithStamp(rest):
+		case rest[0] == '{', p.stamps.leads(rest):
 			return p.unwrap(rest, e, depth-1)
 		}
 		rest = text
@@ -181,7 +181,7 @@ func (p *Parser) tagged(tag string, pid int, text string, e *maillog.Event, dept
 }
 
 func (p *Parser) wrapsLine(text string, needsStamp bool) bool {
-	if p.startsWithStamp(text) {
+	if p.stamps.leads(text) {
 		return true
 	}
 	if needsStamp {
@@ -190,52 +190,6 @@ func (p *Parser) wrapsLine(text string, needsStamp bool) bool {
 	word, _ := cutWord(text)
 	tag, pid, _ := splitTag(word)
 	return pid != 0 && daemonOf(tag) != ""
-}
-
-// parseRFC5424 reads "TIME HOST TAG PID MSGID DATA MSG" (section 6).
-func (p *Parser) parseRFC5424(line string, e *maillog.Event, depth int) Outcome {
-	rest, stamped := p.cutStamp(line, e)
-	if !stamped {
-		_, rest = cutWord(line)
-	}
-	_, rest = cutWord(rest)
-	tag, rest := cutWord(rest)
-	process, rest := cutWord(rest)
-	_, rest = cutWord(rest)
-	text, ok := cutStructuredData(rest)
-	if !ok {
-		return Unreadable
-	}
-	pid, _ := cutNumber(process)
-	return p.tagged(tag, pid, strings.TrimPrefix(skipBlanks(text), "\uFEFF"), e, depth)
-}
-
-func cutStructuredData(s string) (rest string, ok bool) {
-	if !strings.HasPrefix(s, "[") {
-		return strings.CutPrefix(s, "-")
-	}
-	quoted := false
-	for i := 0; i < len(s); i++ {
-		switch {
-		case s[i] == '\\':
-			i++
-		case s[i] == '"':
-			quoted = !quoted
-		case s[i] == ']' && !quoted && !strings.HasPrefix(s[i+1:], "["):
-			return s[i+1:], true
-		}
-	}
-	return "", false
-}
-
-// cutPriority drops the "<22>" of a line taken from the network.
-func cutPriority(line string) (rest string, found bool) {
-	if line[0] == '<' {
-		if _, rest := cutNumber(line[1:]); len(rest) < len(line)-1 && strings.HasPrefix(rest, ">") {
-			return rest[1:], true
-		}
-	}
-	return line, false
 }
 
 // cutOrigin drops the name that Compose, kubectl or grep puts before a line.
@@ -247,8 +201,66 @@ func (p *Parser) cutOrigin(line string) (rest string, found bool) {
 	if strings.HasPrefix(word, "[pod/") {
 		return rest, true
 	}
-	if file, _, found := strings.Cut(word, ":"); found && len(file)+1 < len(word) && p.startsWithStamp(line[len(file)+1:]) {
+	if file, _, found := strings.Cut(word, ":"); found && len(file)+1 < len(word) && p.stamps.leads(line[len(file)+1:]) {
 		return line[len(file)+1:], true
 	}
 	return line, false
+}
+
+func (p *Parser) parseRFC5424(line string, e *maillog.Event, depth int) Outcome {
+	rest, stamped := p.stamps.cut(line, p.Latest, e)
+	if !stamped {
+		_, rest = cutWord(line)
+	}
+	tag, pid, text, ok := splitRFC5424(rest)
+	if !ok {
+		return Unreadable
+	}
+	return p.tagged(tag, pid, text, e, depth)
+}
+
+// endRecord reads the exported record that a blank line ends, if there is one.
+func (p *Parser) endRecord(e *maillog.Event) Outcome {
+	record := p.record
+	p.record = journalRecord{}
+	if record.Message == "" {
+		return Filler
+	}
+	return p.parseJournal(record, e, maxWrappers)
+}
+
+func (p *Parser) parseJournal(r journalRecord, e *maillog.Event, depth int) Outcome {
+	if microseconds, err := strconv.ParseInt(string(r.Microseconds), 10, 64); err == nil && microseconds > 0 && microseconds < 1<<53 {
+		e.Time = time.UnixMicro(microseconds)
+	}
+	message := strings.TrimRight(string(r.Message), "\r\n")
+	if r.Identifier == "" {
+		return p.unwrap(message, e, depth-1)
+	}
+	pid, _ := cutNumber(string(cmp.Or(r.SyslogPID, r.PID)))
+	return p.tagged(string(r.Identifier), pid, message, e, depth)
+}
+
+// parseJSON reads a record of the journal, Docker, rsyslog, Logstash or their kin.
+func (p *Parser) parseJSON(line string, e *maillog.Event, depth int) Outcome {
+	var r jsonRecord
+	if json.Unmarshal([]byte(line), &r) != nil {
+		return Unreadable
+	}
+	if r.Message != "" {
+		return p.parseJournal(r.journalRecord, e, depth)
+	}
+	message := strings.TrimSpace(string(cmp.Or(r.Text, r.Msg, r.Log)))
+	p.stamps.cut(string(r.Time), p.Latest, e)
+	var outcome Outcome
+	if name := string(cmp.Or(r.SyslogTag, r.Tag, r.Program)); name != "" {
+		tag, pid, _ := splitTag(strings.TrimSuffix(name, ":") + ":")
+		outcome = p.tagged(tag, pid, message, e, depth)
+	} else {
+		outcome = p.unwrap(message, e, depth-1)
+	}
+	if e.Time.IsZero() { // a shipper may have read the line long after it was written
+		p.stamps.cut(string(cmp.Or(r.Shipped, r.Timestamp)), p.Latest, e)
+	}
+	return outcome
 }

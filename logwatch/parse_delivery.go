@@ -75,19 +75,6 @@ func parseDelivery(recipient, fields string, e *maillog.Event) {
 	}
 }
 
-// queuedAs reads Postfix's "250 2.0.0 Ok: queued as ID", with which amavis ends
-// its own reply too.
-func queuedAs(reply string) email.QueueID {
-	start := len(reply)
-	for start > 0 && idBytes[reply[start-1]] != 0 {
-		start--
-	}
-	if len(reply)-start > maxIDLength || !strings.HasSuffix(reply[:start], "queued as ") {
-		return ""
-	}
-	return email.QueueID(reply[start:])
-}
-
 func leadingSeconds(text string) time.Duration {
 	seconds, rest := cutNumber(text)
 	nanoseconds, _ := cutFraction(rest)
@@ -104,27 +91,12 @@ func cutAddress(text, opening string) (address, rest string, ok bool) {
 	}
 	end := strings.IndexByte(text, '>')
 	if end >= 0 && strings.IndexByte(text[:end], '"') >= 0 {
-		end = closingBracket(text)
+		end = indexUnquoted(text, '>')
 	}
 	if end < 0 || !strings.HasPrefix(text[end:], ">, ") {
 		return "", "", false
 	}
 	return text[:end], text[end+len(">, "):], true
-}
-
-func closingBracket(text string) int {
-	quoted := false
-	for i := 0; i < len(text); i++ {
-		switch {
-		case text[i] == '\\':
-			i++
-		case text[i] == '"':
-			quoted = !quoted
-		case text[i] == '>' && !quoted:
-			return i
-		}
-	}
-	return -1
 }
 
 // parseRelay reads "mx.example.org[2001:db8::1]:25", "local" or "none".

@@ -8,15 +8,6 @@ import (
 	"postweir/internal/maillog"
 )
 
-const (
-	// maxIDLength is above the longest of Postfix's long queue ids.
-	maxIDLength = 32
-	// minBareIDLength is the shortest short id: microseconds and an inode, in hex.
-	minBareIDLength = 6
-	// noQueue stands in for the id of a message that has no queue file yet.
-	noQueue = "NOQUEUE"
-)
-
 // parseBare reads a message that has lost its tag, if it is plainly Postfix's.
 func parseBare(text string, e *maillog.Event) bool {
 	id, _ := cutQueueID(text)
@@ -35,41 +26,6 @@ func parseBare(text string, e *maillog.Event) bool {
 	}
 	return true
 }
-
-// cutQueueID reads a leading "4F2A1B3C5D: ". Words such as "warning" are told
-// from an id by having only small letters.
-func cutQueueID(text string) (id, rest string) {
-	i, seen := 0, byte(0)
-	for ; i < len(text) && idBytes[text[i]] != 0; i++ {
-		seen |= idBytes[text[i]]
-	}
-	if seen&capitalOrDigit == 0 || i > maxIDLength || !strings.HasPrefix(text[i:], ": ") {
-		return "", text
-	}
-	return text[:i], text[i+2:]
-}
-
-// leadingID reads a queue id that ends the text or is followed by a comma or a blank.
-func leadingID(text string) string {
-	i := 0
-	for i < len(text) && idBytes[text[i]] != 0 {
-		i++
-	}
-	if i > maxIDLength || i < len(text) && text[i] != ',' && text[i] != ' ' {
-		return ""
-	}
-	return text[:i]
-}
-
-const smallLetter, capitalOrDigit = 1, 2
-
-// idBytes is a table because an id's bytes are random, which defeats branch prediction.
-var idBytes = func() (kinds [256]byte) {
-	for c := range byte(26) {
-		kinds['a'+c], kinds['A'+c], kinds['0'+c%10] = smallLetter, capitalOrDigit, capitalOrDigit
-	}
-	return kinds
-}()
 
 // parseMessage reads the text after the tag. Each kind is believed only from
 // the programs that log it, unless the line does not name its program.
@@ -106,13 +62,13 @@ func parseAfterID(id, rest string, e *maillog.Event) {
 
 // parseClient reads "client=name[address], sasl_method=M, sasl_username=U,
 // sasl_sender=S, orig_queue_id=ID, orig_client=...", where only the first is always there.
-func (p *Parser) parseClient(e *maillog.Event) {
+func parseClient(e *maillog.Event, skipAddress bool) {
 	text, bySMTP := strings.CutPrefix(e.Text[len(e.QueueID):], ": client=")
 	open, end := strings.IndexByte(text, '['), strings.IndexByte(text, ']')
 	if !bySMTP || open < 0 || end < open {
 		return
 	}
-	if !p.skipClientAddress {
+	if !skipAddress {
 		e.Client, _ = netip.ParseAddr(text[open+1 : end]) // XCLIENT can make it "unknown"
 	}
 	text = text[end:]

@@ -10,6 +10,41 @@ import (
 // maxRepeats bounds how many lines one folded line counts for.
 const maxRepeats = 100_000
 
+// cutPriority drops the "<22>" of a line taken from the network.
+func cutPriority(line string) (rest string, found bool) {
+	if line[0] == '<' {
+		if _, rest := cutNumber(line[1:]); len(rest) < len(line)-1 && strings.HasPrefix(rest, ">") {
+			return rest[1:], true
+		}
+	}
+	return line, false
+}
+
+// splitRFC5424 reads "HOST TAG PID MSGID DATA MSG", which follows the time (section 6).
+func splitRFC5424(line string) (tag string, pid int, text string, ok bool) {
+	_, rest := cutWord(line)
+	tag, rest = cutWord(rest)
+	process, rest := cutWord(rest)
+	pid, _ = cutNumber(process)
+	_, rest = cutWord(rest)
+	text, ok = cutStructuredData(rest)
+	return tag, pid, strings.TrimPrefix(skipBlanks(text), "\uFEFF"), ok
+}
+
+func cutStructuredData(s string) (rest string, ok bool) {
+	if !strings.HasPrefix(s, "[") {
+		return strings.CutPrefix(s, "-")
+	}
+	for strings.HasPrefix(s, "[") {
+		end := indexUnquoted(s, ']')
+		if end < 0 {
+			return "", false
+		}
+		s = s[end+1:]
+	}
+	return s, true
+}
+
 // cutRepeats reads rsyslog's "message repeated 3 times: [ TEXT]". Any other
 // text comes back as it is, with 0.
 func cutRepeats(text string) (repeated string, times int) {

@@ -16,51 +16,54 @@ type stamp struct {
 	hasYear bool
 }
 
-// stampCache remembers the last timestamp. A date is then worked out once a
-// minute, and a line with the same stamp as the one before needs no work.
-type stampCache struct {
-	minute, zone string
-	latest       time.Time
-	time         time.Time
+// stampReader reads timestamps, and remembers the last. A date is then worked out
+// once a minute, and a line with the same stamp as the one before needs no work.
+type stampReader struct {
+	// yearless tells that the last event's year was guessed.
+	yearless bool
+
+	// start is the time that last.minute and last.zone mean, given latest.
+	last          stamp
+	start, latest time.Time
 	// whole is the last stamp with its blank, and exact its time.
-	whole   []byte
-	exact   time.Time
-	hasYear bool
+	whole []byte
+	exact time.Time
 }
 
-// cutStamp reads a leading timestamp into e. Of two on one line the inner is
+// cut reads a leading timestamp into e. Of two on one line the inner is
 // Postfix's own and wins, unless only the outer has a year and a zone.
-func (p *Parser) cutStamp(line string, e *maillog.Event) (rest string, ok bool) {
-	c := &p.clock
-	sameLatest := p.Latest == c.latest //nolint:staticcheck // one is a copy of the other, and Equal is slower
-	if n := len(c.whole); n > 0 && n < len(line) && line[:n] == string(c.whole) && e.Time.IsZero() && sameLatest {
-		e.Time, p.yearless = c.exact, !c.hasYear
+func (r *stampReader) cut(line string, latest time.Time, e *maillog.Event) (rest string, ok bool) {
+	sameLatest := latest == r.latest //nolint:staticcheck // one is a copy of the other, and Equal is slower
+	if n := len(r.whole); n > 0 && n < len(line) && line[:n] == string(r.whole) && e.Time.IsZero() && sameLatest {
+		e.Time, r.yearless = r.exact, !r.last.hasYear
 		return skipBlanks(line[n:]), true
 	}
-	s, rest, ok := p.splitStamp(line)
-	if !ok || (!s.hasYear && !e.Time.IsZero() && !p.yearless) {
+	s, rest, ok := r.split(line)
+	if !ok || (!s.hasYear && !e.Time.IsZero() && !r.yearless) {
 		return rest, ok
 	}
-	if s.minute != c.minute || s.zone != c.zone || !sameLatest {
-		*c = stampCache{minute: strings.Clone(s.minute), zone: strings.Clone(s.zone), latest: p.Latest, time: s.start(p.Latest)}
+	if s.minute != r.last.minute || s.zone != r.last.zone || !sameLatest {
+		r.last = stamp{minute: strings.Clone(s.minute), zone: strings.Clone(s.zone), hasYear: s.hasYear}
+		r.start, r.latest, r.whole = s.start(latest), latest, r.whole[:0]
 	}
-	if !c.time.IsZero() {
-		e.Time, p.yearless = c.time.Add(s.seconds), !s.hasYear
+	if !r.start.IsZero() {
+		e.Time, r.yearless = r.start.Add(s.seconds), !s.hasYear
 		if rest != "" {
-			c.whole, c.exact, c.hasYear = append(c.whole[:0], line[:len(line)-len(rest)]...), e.Time, s.hasYear
+			r.whole, r.exact = append(r.whole[:0], line[:len(line)-len(rest)]...), e.Time
 		}
 	}
 	return rest, true
 }
 
-func (p *Parser) startsWithStamp(line string) bool {
-	_, _, ok := p.splitStamp(line)
+// leads reports whether a line starts with a timestamp.
+func (r *stampReader) leads(line string) bool {
+	_, _, ok := r.split(line)
 	return ok
 }
 
-func (p *Parser) splitStamp(line string) (s stamp, rest string, ok bool) {
-	end := len(p.clock.minute)
-	if end == 0 || !strings.HasPrefix(line, p.clock.minute) {
+func (r *stampReader) split(line string) (s stamp, rest string, ok bool) {
+	end := len(r.last.minute)
+	if end == 0 || !strings.HasPrefix(line, r.last.minute) {
 		end = minuteLength(line)
 	}
 	if end == 0 || !hasShape(line[end:], ":00") {

@@ -141,7 +141,7 @@ func (w *Watcher) Run(ctx context.Context, handle func(*maillog.Event)) {
 	line := func(line string, replayed bool) {
 		if w.parser.Parse(line, &event) == Parsed {
 			event.Replayed, lastLine = replayed, time.Now()
-			w.lag.observe(&event, w.parser.yearless)
+			w.lag.observe(&event, w.parser.stamps.yearless)
 			w.dispatch(&event, handle)
 		}
 	}
