@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"postweir/internal/email"
 	"postweir/internal/postfix"
@@ -15,18 +19,13 @@ import (
 // Hooks are the endpoints on which postweir listens, such as "inet:127.0.0.1:8891".
 type Hooks struct{ Milter, Policy string }
 
-// OtherHolder names a setting by which something other than postweir could hold
-// mail that passes our milter. It is "" only if the configuration proves that
-// there is none. Whether Postfix runs with that configuration is for Proof to tell.
+// findOtherHolder names a setting by which something other than postweir could hold
+// mail that passes our milter, and lists the tables that it read. The setting is ""
+// only if the configuration proves that there is none. Whether Postfix runs with
+// that configuration is for Proof to tell.
 //
 // A milter before ours does not count: its quarantine ends the chain, so we never
 // see the end of that message, and have no ticket for it.
-func OtherHolder(ctx context.Context, site *postfix.Config, ours Hooks) string {
-	setting, _ := findOtherHolder(ctx, site, ours)
-	return setting
-}
-
-// findOtherHolder also returns the tables that its answer rests on.
 func findOtherHolder(ctx context.Context, site *postfix.Config, ours Hooks) (setting string, tables []*postfix.Table) {
 	s := &search{ctx: ctx, site: site, ours: ours, results: map[*postfix.Table][]string{}}
 	s.run()
@@ -79,18 +78,18 @@ func (s *search) run() {
 
 // smtpdCallsUs reports whether any client of a service can meet our milter, and checks those lists.
 func (s *search) smtpdCallsUs(service *postfix.Service) bool {
-	const maps = "smtpd_milter_maps"
+	const parameter = "smtpd_milter_maps"
 	scope := s.site.For(service)
 	if scope.Has("receive_override_options", "no_milters") {
 		return false
 	}
 	calls := s.milterList(scope, "smtpd_milters", scope.List("smtpd_milters"))
-	for _, table := range scope.Tables(maps) {
-		for _, list := range s.read(maps, table) {
+	for _, table := range scope.Tables(parameter) {
+		for _, list := range s.read(parameter, table) {
 			if table.Patterns() && strings.Contains(list, "$") {
-				s.report("%s makes up its lists of milters in %s", maps, table.Spec)
+				s.report("%s makes up its lists of milters in %s", parameter, table.Spec)
 			}
-			calls = s.milterList(scope, maps, postfix.Split(list)) || calls
+			calls = s.milterList(scope, parameter, postfix.Split(list)) || calls
 		}
 	}
 	return calls
@@ -221,13 +220,12 @@ func resultsOf(ctx context.Context, table *postfix.Table) (results []string, kno
 		return nil, false
 	}
 	// Postfix reads the index, which may have been built from another text than today's.
-	if index := table.IndexFile(); index != "" && table.Type != "cdb" {
+	index := table.IndexFile()
+	if index != "" && table.Type != "cdb" {
 		built, err := table.Built(ctx)
-		for _, result := range built {
-			results = append(results, result)
-		}
-		return results, err == nil
-	} else if index != "" && changedAt(table.Path).After(changedAt(index)) {
+		return slices.Collect(maps.Values(built)), err == nil
+	}
+	if index != "" && changedAt(table.Path).After(changedAt(index)) {
 		return nil, false // postmap cannot list a cdb table, so it has to be newer than its source
 	}
 	for _, entry := range table.Entries {
@@ -235,4 +233,13 @@ func resultsOf(ctx context.Context, table *postfix.Table) (results []string, kno
 	}
 	// Of a pattern that Go cannot evaluate, the result is known all the same.
 	return results, len(table.Faults) == 0 && (table.Err == nil || len(table.Entries) > 0)
+}
+
+// changedAt is the later change time of a file and of the symbolic link to it. It is zero for a missing file.
+func changedAt(path string) time.Time {
+	var file, link unix.Stat_t
+	if unix.Stat(path, &file) != nil || unix.Lstat(path, &link) != nil {
+		return time.Time{}
+	}
+	return time.Unix(0, max(file.Ctim.Nano(), link.Ctim.Nano()))
 }

@@ -24,7 +24,8 @@ smtpd_recipient_restrictions = check_policy_service { inet:127.0.0.1:10031, defa
 )
 
 func holderOf(t *testing.T, dir, main, master string) string {
-	return OtherHolder(t.Context(), postfix.Parse(dir, wiredMain+strings.ReplaceAll(main, "DIR", dir), stockMaster+master), testHooks)
+	setting, _ := findOtherHolder(t.Context(), postfix.Parse(dir, wiredMain+strings.ReplaceAll(main, "DIR", dir), stockMaster+master), testHooks)
+	return setting
 }
 
 func write(t *testing.T, path, text string) {

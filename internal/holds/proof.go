@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"postweir/internal/maillog"
 	"postweir/internal/postfix"
 )
@@ -19,7 +17,7 @@ import (
 // when Postfix began to use today's files. Losing it costs only caution.
 const reloadMarker = "postfix-reloaded"
 
-// Proof keeps the answer of OtherHolder current, and knows since when Postfix
+// Proof keeps the answer of findOtherHolder current, and knows since when Postfix
 // has been running with the files that it rests on. It is safe for concurrent use.
 //
 // It goes by a file's change time (ctime), which no program can set back. So it
@@ -99,9 +97,7 @@ func (p *Proof) verdict(ctx context.Context, reloaded time.Time) Verdict {
 		p.reading = read(ctx, p.configDir, p.ours)
 	}
 	var lastEdit watchedFile
-	var lastChange time.Time
 	for _, file := range p.reading.files {
-		lastChange = later(lastChange, file.changed)
 		if file.needsReload && file.changed.After(lastEdit.changed) {
 			lastEdit = file
 		}
@@ -111,7 +107,12 @@ func (p *Proof) verdict(ctx context.Context, reloaded time.Time) Verdict {
 	}
 	p.noteLoad(reloaded, lastEdit.changed)
 
-	v := Verdict{Setting: p.reading.setting, Since: later(lastChange, p.loaded)}
+	v := Verdict{Setting: p.reading.setting, Since: p.loaded}
+	for _, file := range p.reading.files {
+		if file.changed.After(v.Since) {
+			v.Since = file.changed
+		}
+	}
 	if v.Setting == "" && p.loaded.Before(lastEdit.changed) {
 		v.Setting = fmt.Sprintf("%s was changed, and no `postfix reload` has been seen since", lastEdit.path)
 	}
@@ -173,20 +174,4 @@ func sameFolder(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// changedAt is the later change time of a file and of the symbolic link to it. It is zero for a missing file.
-func changedAt(path string) time.Time {
-	var file, link unix.Stat_t
-	if unix.Stat(path, &file) != nil || unix.Lstat(path, &link) != nil {
-		return time.Time{}
-	}
-	return later(time.Unix(file.Ctim.Unix()), time.Unix(link.Ctim.Unix()))
 }

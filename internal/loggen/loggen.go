@@ -22,9 +22,6 @@ type Site struct {
 	Span  time.Duration
 	// People and Domains bound the distinct recipients and small domains.
 	People, Domains int
-	// Stamp is the layout of the time, by default classic syslog's.
-	Stamp string
-	Seed  uint64
 }
 
 // Truth is what a log holds, for a reader to be checked against.
@@ -66,15 +63,15 @@ func (s Site) Write(out io.Writer) (Truth, error) {
 	if s.Start.IsZero() {
 		s.Start = time.Date(2026, 3, 4, 0, 0, 0, 0, time.UTC)
 	}
-	s.Span, s.Stamp = cmp.Or(s.Span, 24*time.Hour), cmp.Or(s.Stamp, time.Stamp)
+	s.Span = cmp.Or(s.Span, 24*time.Hour)
 	s.People, s.Domains = cmp.Or(s.People, 50_000), cmp.Or(s.Domains, 3_000)
-	w := writer{Site: s, out: bufio.NewWriterSize(out, 64<<10), random: rand.New(rand.NewPCG(s.Seed, 0))}
+	w := writer{Site: s, out: bufio.NewWriterSize(out, 64<<10), random: rand.New(rand.NewPCG(0, 0))}
 	for n := 0; w.Truth.Lines < s.Lines; n++ {
 		// The middle 30% of the mail goes out in a tenth of the time.
 		done := float64(w.Truth.Lines) / float64(s.Lines)
 		busy := min(max(done-0.45, 0), 0.3)
 		elapsed := busy/3 + (done-busy)*9/7
-		w.stamp = s.Start.Add(time.Duration(elapsed * float64(s.Span))).Format(s.Stamp)
+		w.stamp = s.Start.Add(time.Duration(elapsed * float64(s.Span))).Format(time.Stamp)
 		w.message(n, busy > 0.03 && busy < 0.3)
 	}
 	return w.Truth, w.out.Flush()
