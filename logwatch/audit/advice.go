@@ -21,7 +21,7 @@ const (
 
 // advise says what to change for a provider, from its replies and from the
 // settings that postweir has for it.
-func (p *providerLog) advise(settings provider.Provider) (advice []string) {
+func (p *providerLog) advise(settings provider.Provider) []string {
 	if p.Name == localMail || p.Name == otherDomains {
 		return nil
 	}
@@ -35,10 +35,7 @@ func (p *providerLog) advise(settings provider.Provider) (advice []string) {
 		}
 	}
 	p.remedies[maillog.RateLimited] = p.adviseLowering(settings)
-	for _, t := range throttlings {
-		advice = append(advice, p.remedies[t.class]...)
-	}
-	return advice
+	return slices.Concat(p.remedies[maillog.Blocked], p.remedies[maillog.Reputation], p.remedies[maillog.RateLimited])
 }
 
 const thenTransports = ", then apply what postweir transports prints."

@@ -49,78 +49,11 @@ type Options struct {
 	Progress func(done, total int64)
 }
 
-// Report is the result of an audit.
-type Report struct {
-	Totals Totals `json:"totals"`
-	// Findings has the worst first.
-	Findings []Finding    `json:"findings"`
-	Limits   []LimitProof `json:"limits"`
-	// Providers has the busiest first. Its counts add up to the totals.
-	Providers []ProviderTraffic `json:"providers"`
-	// Causes tells why mail was deferred or bounced, the most frequent first.
-	Causes []Cause `json:"causes"`
-	// Expiries holds the latest messages that expired.
-	Expiries []Expiry `json:"expiries"`
-	Rates
-	Conclusion string             `json:"conclusion,omitempty"`
-	Recipients []RecipientTraffic `json:"recipients"`
-	// Approximate is set if there were too many recipients to count them all.
-	// Their counts, and the what-if, are then lower bounds.
-	Approximate bool    `json:"recipients_approximate"`
-	WhatIf      *WhatIf `json:"what_if,omitempty"`
-
-	PostfixDir string    `json:"postfix_config,omitempty"`
-	Logs       []string  `json:"logs"`
-	From       time.Time `json:"from,omitzero"`
-	To         time.Time `json:"to,omitzero"`
-	// Unparsed holds the first unreadable lines of each log.
-	Unparsed []UnparsedLine `json:"unparsed_lines,omitempty"`
-
-	// zone is the offset from UTC by which the timelines are kept.
-	zone int64
-	feed complaint.Summary
-}
-
-// Totals counts lines and delivery attempts.
-type Totals struct {
-	Lines    int `json:"lines"`
-	Unparsed int `json:"unparsed"`
-	// Foreign lines are other programs', and Outside ones out of the period.
-	Foreign int `json:"other_programs"`
-	Outside int `json:"outside_period"`
-	Counts
-	// Forwarded is mail that local(8) passed on under a new id. It is counted
-	// as sent when that copy is.
-	Forwarded int `json:"forwarded"`
-	// Filtered is mail that a content filter took. It is counted as sent when it leaves.
-	Filtered int `json:"filtered"`
-	// Expired counts the messages that Postfix gave up on, and ForceExpired those
-	// that postweir or an operator did.
-	Expired      int `json:"expired"`
-	ForceExpired int `json:"force_expired"`
-}
-
-// UnparsedLine is the start of a line that could not be read.
-type UnparsedLine struct {
-	File string `json:"file"`
-	Line int    `json:"line"`
-	Text string `json:"text"`
-}
-
-// ExitStatus is 0 for notes at worst, 1 for warnings and 2 for errors.
-func (r *Report) ExitStatus() int {
-	if len(r.Findings) == 0 {
-		return 0
-	}
-	return r.Findings[0].Severity.Rank()
-}
-
 // auditor holds one run's state.
 type auditor struct {
 	Options
 	report    Report
 	checks    *check.Checker
-	directory *provider.Directory
 	providers *providerLogs
 	inboxes   inboxes
 	causes    causes
@@ -166,15 +99,41 @@ func newAuditor(o Options) (*auditor, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &auditor{Options: o, checks: checks, directory: provider.NewDirectory(o.Own.Providers.All(), checks.Routes().Relayhosts()...)}
-	a.providers = newProviderLogs(a.directory)
-	a.inboxes.people.limit, a.causes, a.expiries = maxPeople, causes{}, newExpiries()
+	directory := provider.NewDirectory(o.Own.Providers.All(), checks.Routes().Relayhosts()...)
+	a := &auditor{Options: o, checks: checks, providers: newProviderLogs(directory), causes: causes{}, expiries: newExpiries()}
+	a.inboxes.people.limit = maxPeople
 	if o.WhatIf.Count > 0 {
 		a.inboxes.whatIf = &capReplay{WhatIf: WhatIf{Cap: o.WhatIf}, digestAfter: o.Own.Digest.After}
 	}
 	// Scripts get empty lists, never null.
-	a.report = Report{PostfixDir: o.PostfixDir, Findings: []Finding{}, Limits: []LimitProof{}, Providers: []ProviderTraffic{}, Logs: []string{}}
+	a.report = Report{PostfixDir: o.PostfixDir, Findings: []Finding{}, Limits: []LimitProof{}, Logs: []string{}}
 	return a, nil
+}
+
+// readHost reads the log that it finds. The configuration is worth a report
+// without one.
+func (a *auditor) readHost(ctx context.Context, classifier *logwatch.Classifier) (err error) {
+	a.Logs, err = logwatch.HostLogs(a.Own.Postfix)
+	if err == nil {
+		err = a.read(ctx, classifier)
+	}
+	if err != nil && a.report.Totals.attempts() == 0 {
+		a.report.find(codeLogNotRead, Note, "The traffic was not checked: "+err.Error()+".",
+			"Run the audit as a user who can read the mail log, or name it: postweir audit --postfix-config "+a.PostfixDir+" LOG")
+		return ctx.Err()
+	}
+	return err
+}
+
+func (a *auditor) read(ctx context.Context, classifier *logwatch.Classifier) error {
+	tallies, err := logwatch.Batch{
+		Logs: a.Logs, Stdin: a.Stdin, Since: a.Since, Until: a.Until,
+		Providers: a.providers.directory, Routes: a.checks.Routes(), Classify: classifier.Classify, Wants: a.checks.Wants, Progress: a.Progress,
+	}.Read(ctx, a.observe)
+	if err != nil {
+		return err
+	}
+	return a.report.addLogs(tallies)
 }
 
 func (a *auditor) observe(e *maillog.Event) {
@@ -221,49 +180,22 @@ func (a *auditor) observeDelivery(e *maillog.Event) {
 
 func (a *auditor) conclude(ctx context.Context) {
 	r := &a.report
-	findings, proofs := a.checks.Conclude(ctx)
-	r.Findings, r.Limits = slices.Insert(r.Findings, 0, findings...), append(r.Limits, proofs...)
-	for _, p := range a.providers.all() {
-		for _, class := range maillog.Classes {
-			addTo(&p.Replies, class, 0)
-		}
-		settings, _ := a.directory.Get(p.Name)
-		p.Delay, p.Advice = p.delays.summary(), p.advise(settings)
-		r.Providers = append(r.Providers, p.ProviderTraffic)
-	}
-	r.Causes, r.Expiries = a.causes.sorted(), append([]Expiry{}, a.expiries.latest...)
+	r.Providers, r.zone = a.providers.finish(), a.providers.zone
+	r.Causes, r.Expiries = a.causes.sorted(), a.expiries.latest
 	r.Totals.Expired, r.Totals.ForceExpired = a.expiries.aged, a.expiries.forced
-	a.findThrottling()
-	a.findFailures()
-	a.findExpiries()
-	a.compareRates()
 	if a.inboxes.whatIf != nil {
 		r.WhatIf = a.inboxes.whatIf.finish()
 	}
 	r.Recipients, r.Approximate = a.inboxes.top(), !a.inboxes.people.exact()
-	r.zone = a.providers.zone
+	if a.Complaints != nil && !r.From.IsZero() {
+		r.feed = a.Complaints(r.From, r.To)
+	}
+
+	findings, proofs := a.checks.Conclude(ctx)
+	r.Findings, r.Limits = slices.Insert(r.Findings, 0, findings...), append(r.Limits, proofs...)
+	r.findThrottling()
+	r.findFailures()
+	r.findExpiries()
+	r.compareRates()
 	slices.SortStableFunc(r.Findings, func(x, y Finding) int { return cmp.Compare(y.Severity.Rank(), x.Severity.Rank()) })
 }
-
-type (
-	// Finding is one thing to fix or to know.
-	Finding = check.Finding
-	// Severity is how much a finding matters.
-	Severity = check.Severity
-	// LimitProof sets one configured limit against the traffic in the log.
-	LimitProof = check.LimitProof
-)
-
-// The severities.
-const (
-	Note    = check.Note
-	Warning = check.Warning
-	Error   = check.Error
-)
-
-// The outcomes of a LimitProof.
-const (
-	Working    = check.Working
-	NotWorking = check.NotWorking
-	TooLittle  = check.TooLittle
-)

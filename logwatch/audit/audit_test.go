@@ -304,7 +304,7 @@ func TestManyDomainsKeepTheTotalsAndTheBusiest(t *testing.T) {
 	}
 	r := auditOf(t, s.String(), Options{})
 	var sum Counts
-	for _, p := range r.shown() {
+	for _, p := range (view{r}).shown() {
 		sum.add(p.Counts)
 	}
 	strict := trafficOf(r, "strict.example")

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,12 +9,9 @@ import (
 
 	"postweir/internal/maillog"
 	"postweir/internal/provider"
-	"postweir/logwatch/audit/internal/check"
 )
 
 const (
-	codeMailFails check.Code = "mail-fails"
-
 	// maxCauseDomains bounds the lone domains that are counted for one cause.
 	maxCauseDomains = 200
 	// firstRetry is about when Postfix tries a message again (minimal_backoff_time).
@@ -36,7 +32,8 @@ type Cause struct {
 	// Reply is the first one.
 	Reply string `json:"reply"`
 
-	advice     string
+	advice string
+	// byProvider holds pointers, since storing a count would also store the key, which is in the read buffer.
 	byProvider map[provider.Name]*int
 	// firstTries leaves out retries, of which one dead domain can cause hundreds.
 	firstTries int
@@ -99,40 +96,9 @@ func (c *Cause) where() string {
 	return strings.Join(names, ", ")
 }
 
-// findFailures warns of each cause that keeps much mail from arriving. Throttling
-// has findings of its own, and greylisting passes by itself.
-func (a *auditor) findFailures() {
-	for _, c := range a.report.Causes {
-		if c.Class.Throttles() || c.Class == maillog.Greylisted || !a.isWidespread(&c) {
-			continue
-		}
-		fix := "Read the reply, and correct what it names."
-		if c.Class == maillog.Recipient {
-			fix = "Stop mailing the addresses that keep failing: providers hold them against your reputation."
-		}
-		a.find(codeMailFails, Warning, "",
-			fmt.Sprintf("%s of %s failed, at %s: %s.%s%s", number(c.attempts()), counted(a.report.Totals.attempts(), "attempt", "attempts"),
-				c.where(), c.Reason, quoteLead, c.Reply),
-			cmp.Or(c.advice, fix))
+func causeText(c Cause) string {
+	if len(c.Providers) == 0 {
+		return c.Reason
 	}
-}
-
-// isWidespread tells a fault from the odd dead domain or closed mailbox, which every site has.
-func (a *auditor) isWidespread(c *Cause) bool {
-	const few, many = 3, 10
-	outbound := a.report.outbound()
-	switch {
-	case c.firstTries >= many && c.firstTries*10 >= outbound.Sent:
-		return true
-	case c.Class == maillog.Recipient:
-		return false
-	case outbound.Sent == 0 && outbound.attempts() > 0 && c.attempts()*10 >= outbound.attempts():
-		return true
-	case c.attempts() >= few && c.attempts()*2 >= outbound.attempts():
-		return true
-	}
-	return slices.ContainsFunc(a.report.Providers, func(p ProviderTraffic) bool {
-		count := c.byProvider[p.Name]
-		return (p.listed || p.Name == localMail) && count != nil && *count >= few && *count*2 >= p.attempts()
-	})
+	return c.Reason + " (" + c.where() + ")"
 }

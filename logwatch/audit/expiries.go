@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"fmt"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -11,12 +10,9 @@ import (
 
 	"postweir/internal/email"
 	"postweir/internal/maillog"
-	"postweir/logwatch/audit/internal/check"
 )
 
 const (
-	codeMailExpired check.Code = "mail-expired"
-
 	// keptExpiries is how many expired messages a report lists.
 	keptExpiries = 20
 	// keptDeferrals is enough because Postfix expires a message right after its last attempt.
@@ -52,7 +48,7 @@ type expiries struct {
 
 func newExpiries() *expiries {
 	deferrals, _ := simplelru.NewLRU[uint64, deferral](keptDeferrals, nil) // fails only for a size below 1
-	return &expiries{deferrals: deferrals}
+	return &expiries{deferrals: deferrals, latest: []Expiry{}}
 }
 
 // deferred takes a nil cause for the deferral that a forced expiry logs.
@@ -80,23 +76,4 @@ func (x *expiries) expired(e *maillog.Event) {
 		x.latest = slices.Delete(x.latest, 0, 1)
 	}
 	x.latest = append(x.latest, expiry)
-}
-
-// findExpiries warns from one message in a hundred. Fewer are mistyped domains.
-func (a *auditor) findExpiries() {
-	t := a.report.Totals
-	if t.Expired > 0 {
-		severity := Note
-		if t.Expired*100 >= t.Sent {
-			severity = Warning
-		}
-		a.find(codeMailExpired, severity, "",
-			fmt.Sprintf("%s expired: Postfix gave up after maximal_queue_lifetime, and told the sender.", counted(t.Expired, "message", "messages")),
-			"Remove the cause that this report gives for each, and send again what still matters.")
-	}
-	if t.ForceExpired > 0 {
-		a.find(codeMailExpired, Note, "",
-			fmt.Sprintf("%s expired early, at the end of postweir's retry window or by an operator's postsuper -f.", counted(t.ForceExpired, "message", "messages")),
-			"Nothing, if that is meant. If not, raise the rate that held this mail back, or lengthen its retry window.")
-	}
 }

@@ -117,7 +117,8 @@ func (h *durations) summary() Delays {
 func (h *durations) percentile(percent int) float64 {
 	left := (h.n*percent + 99) / 100
 	for step, n := range h.steps {
-		if left -= int(n); left <= 0 {
+		left -= int(n)
+		if left <= 0 {
 			middle := time.Duration(float64(shortestStep) * math.Exp2((float64(step)-0.5)/stepsPerDoubling))
 			if step == 0 {
 				middle = 0

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,39 +21,11 @@ const (
 	codeEmptyPeriod   check.Code = "empty-period"
 )
 
-func (a *auditor) find(code check.Code, severity Severity, file, message, fix string) {
-	a.report.Findings = append(a.report.Findings, Finding{
-		Code: code, Severity: severity, File: email.Printable(file), Message: email.Printable(message), Fix: email.Printable(fix),
-	})
-}
-
-// readHost reads the log that it finds. The configuration is worth a report
-// without one.
-func (a *auditor) readHost(ctx context.Context, classifier *logwatch.Classifier) (err error) {
-	a.Logs, err = logwatch.HostLogs(a.Own.Postfix)
-	if err == nil {
-		err = a.read(ctx, classifier)
-	}
-	if err != nil && a.report.Totals.attempts() == 0 {
-		a.find(codeLogNotRead, Note, "", "The traffic was not checked: "+err.Error()+".",
-			"Run the audit as a user who can read the mail log, or name it: postweir audit --postfix-config "+a.PostfixDir+" LOG")
-		return ctx.Err()
-	}
-	return err
-}
-
-func (a *auditor) read(ctx context.Context, classifier *logwatch.Classifier) error {
-	tallies, err := logwatch.Batch{
-		Logs: a.Logs, Stdin: a.Stdin, Since: a.Since, Until: a.Until,
-		Providers: a.directory, Routes: a.checks.Routes(), Classify: classifier.Classify, Wants: a.checks.Wants, Progress: a.Progress,
-	}.Read(ctx, a.observe)
-	if err != nil {
-		return err
-	}
+// addLogs notes what was read. It fails if that was nothing of Postfix's.
+func (r *Report) addLogs(tallies []logwatch.Tally) error {
 	if !slices.ContainsFunc(tallies, func(t logwatch.Tally) bool { return t.Postfix > 0 }) {
 		return noPostfixLine(tallies)
 	}
-	r := &a.report
 	var deliveriesEnd time.Time
 	for i, t := range tallies {
 		r.Logs = append(r.Logs, email.Printable(t.Log))
@@ -65,7 +36,7 @@ func (a *auditor) read(ctx context.Context, classifier *logwatch.Classifier) err
 		for _, sample := range t.Samples {
 			r.Unparsed = append(r.Unparsed, UnparsedLine{r.Logs[i], sample.Line, email.Printable(sample.Text)})
 		}
-		a.judgeLog(t, deliveriesEnd)
+		r.judgeLog(t, deliveriesEnd)
 		if t.Deliveries > 0 && t.Last.After(deliveriesEnd) {
 			deliveriesEnd = t.Last
 		}
@@ -77,7 +48,7 @@ func (a *auditor) read(ctx context.Context, classifier *logwatch.Classifier) err
 		}
 	}
 	if !slices.ContainsFunc(tallies, func(t logwatch.Tally) bool { return t.Postfix > t.Outside }) {
-		a.find(codeEmptyPeriod, Warning, "", "The traffic was not checked: every line of Postfix's is outside the period asked for.",
+		r.find(codeEmptyPeriod, Warning, "The traffic was not checked: every line of Postfix's is outside the period asked for.",
 			"Widen --since and --until. A date without a year is taken from the file's own date.")
 	}
 	return nil
@@ -94,36 +65,34 @@ func noPostfixLine(tallies []logwatch.Tally) error {
 
 // judgeLog reports what makes one log's figures less than they seem. The
 // earlier logs that hold deliveries reach up to deliveriesEnd.
-func (a *auditor) judgeLog(t logwatch.Tally, deliveriesEnd time.Time) {
+func (r *Report) judgeLog(t logwatch.Tally, deliveriesEnd time.Time) {
 	switch {
 	case t.CopyOf != "":
-		a.find(codeLogsOverlap, Note, t.Log, "This file was left out, because syslog writes its lines to "+t.CopyOf+" too.", "Nothing.")
+		r.findAt(t.Log, 0, codeLogsOverlap, Note, "This file was left out, because syslog writes its lines to "+t.CopyOf+" too.", "Nothing.")
 	case t.Postfix == 0 && t.Foreign+t.Unreadable > 0:
-		a.find(codeNotPostfixLog, Note, t.Log, "This file has no Postfix log line in it, so it adds nothing to the report.",
+		r.findAt(t.Log, 0, codeNotPostfixLog, Note, "This file has no Postfix log line in it, so it adds nothing to the report.",
 			"Nothing, unless you meant another file.")
 	case t.Unreadable > 0:
 		severity := Note
 		if t.Unreadable > t.Postfix {
 			severity = Warning
 		}
-		a.find(codeUnparsedLines, severity, t.Log,
+		r.findAt(t.Log, t.Samples[0].Line, codeUnparsedLines, severity,
 			fmt.Sprintf("%s of %s could not be read, so the figures leave them out.", number(t.Unreadable), counted(t.Lines, "line", "lines")),
 			"Look at the samples at the end of this report. If they are Postfix's, pass the log as Postfix wrote it.")
-		a.report.Findings[len(a.report.Findings)-1].Line = t.Samples[0].Line
 	}
 	if t.Losses > 0 {
-		a.find(check.LogDropsLines, Warning, t.Log,
+		r.findAt(t.Log, t.LastLoss.Line, check.LogDropsLines, Warning,
 			fmt.Sprintf("The logger said %s that it dropped lines, so these counts may be too low, and postweir may have missed replies. The last: %s",
 				counted(t.Losses, "time", "times"), t.LastLoss.Text),
 			`Switch its rate limit off (Ratelimit.Interval="0" in rsyslog, RateLimitBurst=0 in journald.conf), or have Postfix write its own log with maillog_file.`)
-		a.report.Findings[len(a.report.Findings)-1].Line = t.LastLoss.Line
 	}
-	if t.Postfix > t.Outside && t.First.IsZero() && a.report.Totals.attempts() > 0 {
-		a.find(codeUndatedLog, Note, t.Log, "These lines have no time that can be read, so rates, charts, --since, --until and --what-if do not cover them.",
+	if t.Postfix > t.Outside && t.First.IsZero() && r.Totals.attempts() > 0 {
+		r.findAt(t.Log, 0, codeUndatedLog, Note, "These lines have no time that can be read, so rates, charts, --since, --until and --what-if do not cover them.",
 			"Export the log with times, as with docker logs --timestamps or journalctl -o short-iso.")
 	}
 	if t.Deliveries > 0 && !t.First.IsZero() && deliveriesEnd.Sub(t.First) > time.Minute {
-		a.find(codeLogsOverlap, Note, t.Log, "This log starts before an earlier one ends. Lines that are in both count twice, and peak rates are those of one log at a time.",
+		r.findAt(t.Log, 0, codeLogsOverlap, Note, "This log starts before an earlier one ends. Lines that are in both count twice, and peak rates are those of one log at a time.",
 			"Name each line once: mail.log without mail.info or syslog, and one host at a time.")
 	}
 }

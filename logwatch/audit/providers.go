@@ -3,21 +3,23 @@ package audit
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
-	"postweir/internal/email"
+	"postweir/internal/complaint"
 	"postweir/internal/maillog"
 	"postweir/internal/provider"
 )
 
 const (
+	// localMail stands for mailboxes, pipes and content filters on the site itself.
+	localMail provider.Name = "(local)"
+	// otherDomains stands for the small domains that are not kept apart.
+	otherDomains provider.Name = "(other domains)"
+
 	// episodeGap is the quiet that ends an episode.
 	episodeGap = 30 * time.Minute
 	// A provider keeps its latest episodes, and a lone domain fewer of them.
 	maxEpisodes, maxDomainEpisodes = 100, 5
-	// maxReplyLength is how much of a reply is kept to be shown.
-	maxReplyLength = 500
 )
 
 // ProviderTraffic is what the logs show of one provider.
@@ -190,10 +192,12 @@ func addTo[K comparable](counts *map[K]int, key K, n int) {
 	(*counts)[key] += n
 }
 
-// excerpt copies a stranger's text out of the read buffer.
-func excerpt(text string) string {
-	if len(text) > maxReplyLength {
-		text = text[:maxReplyLength] + "..."
+func (p *ProviderTraffic) deferrals() complaint.Deferrals {
+	d := complaint.Deferrals{Provider: p.Name, Deferred: p.Deferred, Attempts: p.attempts()}
+	for dimension, n := range p.Limited {
+		if !dimension.PerDelivery() {
+			d.TooFast += n
+		}
 	}
-	return strings.Clone(email.Printable(text))
+	return d
 }

@@ -11,11 +11,6 @@ import (
 )
 
 const (
-	// localMail stands for mailboxes, pipes and content filters on the site itself.
-	localMail provider.Name = "(local)"
-	// otherDomains stands for the small domains that are not kept apart.
-	otherDomains provider.Name = "(other domains)"
-
 	// maxDomains bounds the domains, outside any provider, that are kept apart.
 	maxDomains = 2000
 	// throttleWeight keeps a domain that throttles us ahead of merely busy ones.
@@ -107,20 +102,27 @@ func (l *providerLogs) delivery(e *maillog.Event, name provider.Name) (listed bo
 	return p.listed || name == localMail
 }
 
-// all lists the providers that had any traffic, the busiest first.
-func (l *providerLogs) all() []*providerLog {
-	var all []*providerLog
+// finish sums up the providers that had any traffic, the busiest first.
+func (l *providerLogs) finish() []ProviderTraffic {
+	all := []ProviderTraffic{}
+	add := func(name provider.Name, p *providerLog) {
+		for _, class := range maillog.Classes {
+			addTo(&p.Replies, class, 0) // scripts find every class
+		}
+		settings, _ := l.directory.Get(name)
+		p.Name, p.Delay = name, p.delays.summary()
+		p.Advice = p.advise(settings)
+		all = append(all, p.ProviderTraffic)
+	}
 	for name, p := range l.listed {
-		p.Name = name
 		if p.attempts() > 0 || len(p.Replies) > 0 {
-			all = append(all, p)
+			add(name, p)
 		}
 	}
 	for _, entry := range l.lone.entries {
-		entry.value.Name = entry.key
-		all = append(all, &entry.value)
+		add(entry.key, &entry.value)
 	}
-	slices.SortFunc(all, func(a, b *providerLog) int {
+	slices.SortFunc(all, func(a, b ProviderTraffic) int {
 		return cmp.Or(cmp.Compare(b.attempts(), a.attempts()), cmp.Compare(a.Name, b.Name))
 	})
 	return all

@@ -20,8 +20,8 @@ func (r *Report) WriteJSON(w io.Writer) error {
 // WriteText writes the report for a terminal, leading with what to fix. It
 // wraps sentences at a width, or with 0 leaves each on one line for grep.
 func (r *Report) WriteText(w io.Writer, width int) error {
-	t := &textReport{Report: r, width: width}
-	t.say(0, r.headline()+".")
+	t := &textReport{view: view{r}, width: width}
+	t.say(0, t.Headline()+".")
 	for _, f := range r.Findings {
 		t.heading(strings.TrimSpace(fmt.Sprintf("%s [%s] %s", f.Severity, f.Code, place(f.File, f.Line))))
 		message, reply := cutQuote(f)
@@ -38,7 +38,7 @@ func (r *Report) WriteText(w io.Writer, width int) error {
 	t.failures()
 	t.recipients()
 	t.heading("What was read")
-	for _, line := range r.scope() {
+	for _, line := range t.Scope() {
 		t.say(2, line)
 	}
 	for _, line := range r.Unparsed {
@@ -50,7 +50,7 @@ func (r *Report) WriteText(w io.Writer, width int) error {
 
 // textReport makes all text printable on its way out.
 type textReport struct {
-	*Report
+	view
 	width int
 	out   strings.Builder
 }
@@ -143,7 +143,7 @@ func (t *textReport) providers() {
 			t.say(2, number(earlier)+" earlier, then:")
 		}
 		for _, episode := range episodes {
-			t.say(2, t.episodeText(episode))
+			t.say(2, t.EpisodeText(episode))
 		}
 	}
 }
@@ -153,14 +153,14 @@ func (t *textReport) failures() {
 		t.heading("Why mail was deferred or bounced")
 		t.out.WriteString("  Deferred  Bounced  Expired  Cause\n")
 	}
-	for _, c := range t.shownCauses() {
+	for _, c := range t.ShownCauses() {
 		fmt.Fprintf(&t.out, "  %8s  %7s  %7s  %s\n", number(c.Deferred), number(c.Bounced), number(c.Expired), email.Printable(causeText(c)))
 	}
 	if len(t.Expiries) > 0 {
-		t.heading(t.expiryHeading())
+		t.heading(t.ExpiryHeading())
 	}
-	for _, expiry := range t.latestExpiries() {
-		t.say(2, t.expiryText(expiry))
+	for _, expiry := range t.LatestExpiries() {
+		t.say(2, t.ExpiryText(expiry))
 	}
 }
 
@@ -182,7 +182,7 @@ func (t *textReport) recipients() {
 		rows = append(rows, []string{string(person.Address), number(person.Sent), number(person.OverCap)}[:columns])
 	}
 	t.table(rows)
-	t.say(2, t.whatIfText())
+	t.say(2, t.WhatIfText())
 	if t.Approximate {
 		t.say(2, approximateText)
 	}
