@@ -8,20 +8,22 @@
 package postfix
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Config is a snapshot of one Postfix instance's files, safe for concurrent use.
 // Its own methods answer for main.cf; For answers for one service.
 type Config struct {
 	Scope
-	Dir string
+	*folder
 	// Settings holds every assignment of main.cf in order, overridden ones too.
 	Settings []Setting
 	// Services holds the entries of master.cf that count, and Replaced those
@@ -36,21 +38,6 @@ type Config struct {
 
 	last      map[string]Setting
 	transport map[string]*Service
-
-	mu     sync.Mutex
-	tables map[string]*Table
-}
-
-// Setting is one assignment, in main.cf or after -o in master.cf.
-type Setting struct {
-	Place
-	Name string
-	// Raw is the value before $expansion.
-	Raw string
-	// Continued holds the indented lines that are part of the value.
-	Continued []Line
-	// Service is nil in main.cf.
-	Service *Service
 }
 
 // Load reads the folder. Without a main.cf its error wraps fs.ErrNotExist.
@@ -75,44 +62,77 @@ func Load(dir string) (*Config, error) {
 // Parse is Load for text that is not on disk yet. Tables are still read from dir.
 func Parse(dir, main, master string) *Config {
 	c := &Config{
-		Dir: dir, HasMaster: true,
-		last: map[string]Setting{}, transport: map[string]*Service{}, tables: map[string]*Table{},
+		folder: &folder{Dir: dir, tables: map[string]*Table{}}, HasMaster: true,
+		last: map[string]Setting{}, transport: map[string]*Service{},
 	}
-	c.Scope = Scope{config: c}
-	c.parseMain(main)
-	c.parseMaster(master)
+	c.Scope = c.For(nil)
+	var p parser
+	c.Settings = p.parseMain(c.MainFile(), main)
+	c.Services, c.Replaced = p.parseMaster(c.MasterFile(), master)
+	c.Faults = p.faults
+	for _, setting := range c.Settings {
+		c.last[setting.Name] = setting
+	}
+	for _, service := range c.Services {
+		if service.Type == "unix" {
+			c.transport[service.Name] = service
+		}
+	}
 	return c
 }
 
-// MainFile is the path of main.cf.
-func (c *Config) MainFile() string { return filepath.Join(c.Dir, "main.cf") }
-
-// MasterFile is the path of master.cf.
-func (c *Config) MasterFile() string { return filepath.Join(c.Dir, "master.cf") }
-
-func (c *Config) parseMain(text string) {
-	lines, faults := logicalLines(c.MainFile(), text)
-	c.Faults = append(c.Faults, faults...)
-	for _, line := range lines {
-		name, value, ok := cutAssignment(line.text())
-		if !ok {
-			c.Faults = append(c.Faults, Fault{line[0].Place, pasted(notAssignment(line[0].Text), line[0].Text), true})
-			continue
-		}
-		setting := Setting{Place: line[0].Place, Name: name, Raw: value, Continued: line[1:]}
-		c.Settings = append(c.Settings, setting)
-		c.last[name] = setting
-	}
+// With gives a copy that answers as if main.cf gave a parameter another value.
+func (c *Config) With(name, raw string) *Config {
+	other := *c
+	other.Scope = other.For(nil)
+	other.last = maps.Clone(c.last)
+	other.last[name] = Setting{Name: name, Raw: raw}
+	return &other
 }
 
-// notAssignment quotes the line's first word only if it is shaped like a
-// parameter's name, since a stray line may be a password.
-func notAssignment(text string) string {
-	const problem = `is not of the form "name = value"`
-	if name, _ := cutName(text); strings.Contains(name, "_") || Builtin(name) {
-		return "the line that begins with " + name + " " + problem
+// Assignments lists main.cf's Settings and then each service's -o options, overridden ones too.
+func (c *Config) Assignments() []Setting {
+	all := slices.Clone(c.Settings)
+	for _, service := range c.Services {
+		all = append(all, service.Overrides...)
 	}
-	return "the line " + problem
+	return all
+}
+
+// Transport finds the service that the queue manager would hand mail to under
+// this name, or nil. An inet service of the same name is not one.
+func (c *Config) Transport(name string) *Service { return c.transport[name] }
+
+// Running lists the services that run one of these programs.
+func (c *Config) Running(commands ...string) []*Service {
+	var found []*Service
+	for _, s := range c.Services {
+		if slices.Contains(commands, s.Command) {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+// Program is the view of the first service that runs one of these programs, or
+// main.cf's if there is none.
+func (c *Config) Program(commands ...string) Scope {
+	if running := c.Running(commands...); len(running) > 0 {
+		return c.For(running[0])
+	}
+	return c.Scope
+}
+
+// QueueManager is the view of the program that reads the per-transport limits.
+func (c *Config) QueueManager() Scope { return c.Program("qmgr", "oqmgr", "nqmgr") }
+
+// Resolver is the view of the program that routes addresses.
+func (c *Config) Resolver() Scope { return c.Program("trivial-rewrite") }
+
+// Chrooted reports whether a service runs in a chroot. Before compatibility
+// level 1 that is the default.
+func (c *Config) Chrooted(service *Service) bool {
+	return service.Chroot == "y" || service.Chroot == "-" && c.Value("compatibility_level") == "0"
 }
 
 // Scope is the parameters as one program sees them: its -o overrides, then
@@ -136,6 +156,25 @@ func (s Scope) Setting(name string) (Setting, bool) {
 	return setting, found
 }
 
+// Limit finds the assignment that gives a transport one of the queue manager's
+// limits: the transport's own, or else the default_ one.
+func (s Scope) Limit(transport, suffix string) (Setting, bool) {
+	if setting, found := s.Setting(transport + suffix); found {
+		return setting, true
+	}
+	return s.Setting(DefaultFor(suffix))
+}
+
+// Expand replaces $name, ${name?text} and the other forms of postconf(5).
+func (s Scope) Expand(text string) (string, error) {
+	e := expansion{raw: s.raw}
+	value := e.expand(text)
+	if e.err != nil {
+		return "", e.err
+	}
+	return strings.Trim(value, blanks), nil
+}
+
 // Value is a parameter after $expansion. It is empty for an unknown name, for a
 // default that postweir has no use for, and for a value that Postfix cannot expand.
 func (s Scope) Value(name string) string {
@@ -147,20 +186,64 @@ func (s Scope) Value(name string) string {
 func (s Scope) List(name string) []string { return Split(s.Value(name)) }
 
 // Has reports whether a list parameter holds an item, in any letter case.
-func (s Scope) Has(name, item string) bool {
-	return slices.ContainsFunc(s.List(name), equalsFold(item))
-}
+func (s Scope) Has(name, item string) bool { return containsFold(s.List(name), item) }
 
 // Enabled reports whether a parameter is "yes".
-func (s Scope) Enabled(name string) bool { return equalsFold("yes")(s.Value(name)) }
+func (s Scope) Enabled(name string) bool { return strings.EqualFold(s.Value(name), "yes") }
+
+// Tables opens each table of a list parameter.
+func (s Scope) Tables(name string) []*Table {
+	var tables []*Table
+	for _, spec := range s.List(name) {
+		tables = append(tables, s.config.Table(spec))
+	}
+	return tables
+}
 
 func (s Scope) raw(name string) string {
 	// The folder that we were given is right even if main.cf names its origin.
 	if name == "config_directory" {
-		return escapeDollars(s.config.dirAsWord())
+		return Literal(s.config.dirAsWord())
 	}
 	if setting, found := s.Setting(name); found {
 		return setting.Raw
 	}
 	return s.builtin(name)
+}
+
+func (s Scope) builtin(name string) string {
+	if value, found := defaults[name]; found {
+		return value
+	}
+	switch name {
+	case "myhostname":
+		host, _ := os.Hostname()
+		if strings.Contains(host, ".") {
+			return host
+		}
+		if _, set := s.Setting("mydomain"); set {
+			return host + ".$mydomain"
+		}
+		return host + ".localdomain"
+	case "mydomain":
+		_, domain, _ := strings.Cut(s.raw("myhostname"), ".")
+		return cmp.Or(domain, "localdomain")
+	case "default_database_type":
+		return s.config.defaultTableType()
+	case "mynetworks":
+		// These are not expanded, since any of them could refer to $mynetworks.
+		return localNetworks(s.raw("inet_interfaces"), s.raw("mynetworks_style"), s.raw("compatibility_level"))
+	case "service_name":
+		if s.service != nil {
+			return Literal(s.service.Name)
+		}
+	case "process_name":
+		if s.service != nil {
+			return Literal(s.service.Command)
+		}
+	}
+	if _, suffix, ok := CutTransport(name); ok {
+		return "$" + DefaultFor(suffix)
+	}
+	return ""
 }

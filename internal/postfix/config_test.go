@@ -41,10 +41,10 @@ func TestAgreesWithPostconf(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The host's name differs with the resolver, and the queue's place with the build.
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(defaults)), equalsFold("local_transport"))
-	names = append(slices.DeleteFunc(names, equalsFold("queue_directory")), "smtpd_banner")
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(defaults)), func(name string) bool { return name == "local_transport" })
+	names = append(slices.DeleteFunc(names, func(name string) bool { return name == "queue_directory" }), "smtpd_banner")
 	for _, name := range names {
-		want, _, err := run(t.Context(), "postconf", "-c", dir, "-xh", name)
+		want, _, err := run(t.Context(), "", "postconf", "-c", dir, "-xh", name)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -83,7 +83,7 @@ func FuzzParse(f *testing.F) {
 		for _, kind := range []string{"texthash", "regexp", "cidr"} {
 			parsed := &Table{Type: kind, index: map[string]int{}}
 			parsed.parse(table)
-			parsed.closeBlocks()
+			closeBlocks(parsed.rules)
 			parsed.Lookup("10.0.0.1")
 		}
 	})

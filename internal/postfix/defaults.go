@@ -1,8 +1,9 @@
 package postfix
 
 import (
-	"cmp"
-	"os"
+	"net"
+	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -64,38 +65,42 @@ var defaults = map[string]string{
 	"smtpd_sasl_auth_enable": "no",
 }
 
-func (s Scope) builtin(name string) string {
-	if value, found := defaults[name]; found {
-		return value
+// localNetworks is the default of mynetworks, from this machine's interfaces.
+func localNetworks(interfaces, style, compatibility string) string {
+	if style == defaults["mynetworks_style"] && slices.Compare(level(compatibility), level("2")) < 0 {
+		style = "subnet"
 	}
-	switch name {
-	case "myhostname":
-		host, _ := os.Hostname()
-		if strings.Contains(host, ".") {
-			return host
+	addresses, _ := net.InterfaceAddrs()
+	var list []string
+	for _, a := range addresses {
+		network, err := netip.ParsePrefix(a.String())
+		if err != nil || !listensOn(Split(interfaces), network.Addr()) {
+			continue
 		}
-		if _, set := s.Setting("mydomain"); set {
-			return host + ".$mydomain"
-		}
-		return host + ".localdomain"
-	case "mydomain":
-		_, domain, _ := strings.Cut(s.raw("myhostname"), ".")
-		return cmp.Or(domain, "localdomain")
-	case "default_database_type":
-		return s.config.defaultTableType()
-	case "mynetworks":
-		return s.localNetworks()
-	case "service_name":
-		if s.service != nil {
-			return escapeDollars(s.service.Name)
-		}
-	case "process_name":
-		if s.service != nil {
-			return escapeDollars(s.service.Command)
+		network = styled(network, style)
+		if network.Addr().Is6() {
+			list = append(list, "["+strings.Replace(network.String(), "/", "]/", 1))
+		} else {
+			list = append(list, network.String())
 		}
 	}
-	if _, suffix, ok := CutTransport(name); ok {
-		return "$" + DefaultFor(suffix)
+	return strings.Join(list, " ")
+}
+
+func listensOn(interfaces []string, address netip.Addr) bool {
+	return slices.ContainsFunc(interfaces, func(name string) bool {
+		return name == "all" || strings.Trim(name, "[]") == address.String() ||
+			address.IsLoopback() && (name == "loopback-only" || name == "localhost")
+	})
+}
+
+func styled(network netip.Prefix, style string) netip.Prefix {
+	address, bits := network.Addr(), network.Addr().BitLen()
+	switch {
+	case style == "class" && address.Is4():
+		bits = 8 * max(1, int(address.As4()[0]>>6))
+	case style == "class" || style == "subnet":
+		bits = network.Bits()
 	}
-	return ""
+	return netip.PrefixFrom(address, bits).Masked()
 }

@@ -15,7 +15,7 @@ var plainAddress = regexp.MustCompile(`^[^@\s]+@[^@\s.][^@\s]*$`)
 // such as /^example\.org$/. With neither, nothing is known.
 func (t *Table) Example(entry Entry) (address email.Address, never bool) {
 	var r rule
-	if scratch := (Table{}); !scratch.compile(&r, entry.Key) || r.pattern == nil || t.conditional {
+	if !r.compile(entry.Key) || r.pattern == nil || t.conditional {
 		return "", false
 	}
 	tree, err := syntax.Parse(r.pattern.String(), syntax.Perl)

@@ -22,16 +22,6 @@ var (
 	errSyntax  = errors.New("a $ expression in it is malformed")
 )
 
-// Expand replaces $name, ${name?text} and the other forms of postconf(5).
-func (s Scope) Expand(text string) (string, error) {
-	e := expansion{scope: s}
-	value := e.expand(text)
-	if e.err != nil {
-		return "", e.err
-	}
-	return strings.Trim(value, blanks), nil
-}
-
 var reference = regexp.MustCompile(`\$[{(]?\s*(\w+)`)
 
 // References lists the parameters that a value names, in any branch.
@@ -44,7 +34,8 @@ func References(raw string) []string {
 }
 
 type expansion struct {
-	scope       Scope
+	// raw gives a parameter's value as it is written.
+	raw         func(name string) string
 	depth, work int
 	err         error
 }
@@ -82,7 +73,7 @@ func (e *expansion) macro(text string) (value, rest string) {
 	if name == "" {
 		e.err = errSyntax
 	}
-	return e.expand(e.scope.raw(name)), rest
+	return e.expand(e.raw(name)), rest
 }
 
 func (e *expansion) expression(text string) string {
@@ -97,10 +88,10 @@ func (e *expansion) expression(text string) string {
 	}
 	name, rest := cutName(text)
 	if strings.Trim(rest, blanks) == "" {
-		return e.expand(e.scope.raw(name))
+		return e.expand(e.raw(name))
 	}
 	// Postfix tests the value as it is written, not as it expands.
-	return e.choose(e.scope.raw(name) != "", rest)
+	return e.choose(e.raw(name) != "", rest)
 }
 
 // choose evaluates "?text", ":text" or "?{text}:{text}".
@@ -169,13 +160,5 @@ func cutBracketed(text string) (inside, rest string, ok bool) {
 	return "", text, false
 }
 
-func cutName(text string) (name, rest string) {
-	rest = strings.TrimLeft(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")
-	return text[:len(text)-len(rest)], rest
-}
-
-func escapeDollars(text string) string { return strings.ReplaceAll(text, "$", "$$") }
-
-func equalsFold(want string) func(string) bool {
-	return func(text string) bool { return strings.EqualFold(text, want) }
-}
+// Literal writes text so that $expansion leaves it as it is.
+func Literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }

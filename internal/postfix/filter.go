@@ -8,63 +8,66 @@ import (
 // FilterRule is a FILTER action, which outranks every route (access(5), header_checks(5)).
 type FilterRule struct {
 	Entry
-	Table *Table
-	// Parameter is the list that consults the table.
-	Parameter string
+	Table RuleTable
 	// Target is "transport:nexthop".
 	Target string
 	// Always is set if all of the application's mail matches it.
 	Always bool
-	// SkippedBy names what keeps the site's own mail from the table, if anything does.
-	SkippedBy string
 }
 
 // RuleTable is an access table or a table of content checks.
 type RuleTable struct {
 	*Table
+	// Parameter is the list that consults the table.
 	Parameter string
 	// SkippedBy is the permit or option that keeps all of the site's own mail from it.
 	SkippedBy string
 }
 
-const noChecks = "no_header_body_checks"
-
 // RuleTables lists the tables that are named to act on arriving mail, each once.
 func (c *Config) RuleTables() []RuleTable {
-	var tables []RuleTable
-	add := func(table *Table, parameter, skippedBy string) {
-		if i := slices.IndexFunc(tables, func(t RuleTable) bool { return t.Table == table }); i < 0 {
-			tables = append(tables, RuleTable{table, parameter, skippedBy})
-		} else if skippedBy == "" {
-			tables[i].SkippedBy = ""
-		}
-	}
+	var named, tables []RuleTable
 	for _, service := range c.Running("smtpd", "pickup") {
 		s := c.For(service)
-		for _, list := range append(s.List("smtpd_restriction_classes"), RestrictionLists...) {
-			permit, loginsGoOn := "", s.Enabled("smtpd_sasl_auth_enable")
-			for _, step := range s.Restrictions(list) {
-				if service.Command == "smtpd" && strings.HasSuffix(step.Name, "_access") {
-					skippedBy := permit
-					if loginsGoOn {
-						skippedBy = ""
-					}
-					add(c.Table(step.Argument), list, skippedBy)
-				}
-				if permit == "" && s.permits(step, OwnNetwork) {
-					permit = step.Name
-				}
-				loginsGoOn = loginsGoOn && !s.permits(step, LoggedIn)
-			}
+		if service.Command == "smtpd" {
+			named = append(named, s.accessTables()...)
+		}
+		skippedBy := "no_header_body_checks"
+		if !s.Has("receive_override_options", skippedBy) {
+			skippedBy = ""
 		}
 		for _, name := range []string{"header_checks", "mime_header_checks", "body_checks", "milter_header_checks"} {
 			for _, table := range c.Cleanup(service).Tables(name) {
-				if s.Has("receive_override_options", noChecks) {
-					add(table, name, noChecks)
-				} else {
-					add(table, name, "")
-				}
+				named = append(named, RuleTable{table, name, skippedBy})
 			}
+		}
+	}
+	for _, table := range named {
+		if i := slices.IndexFunc(tables, func(t RuleTable) bool { return t.Table == table.Table }); i < 0 {
+			tables = append(tables, table)
+		} else if table.SkippedBy == "" {
+			tables[i].SkippedBy = ""
+		}
+	}
+	return tables
+}
+
+// accessTables lists the tables in an smtpd service's restriction lists and classes.
+func (s Scope) accessTables() (tables []RuleTable) {
+	for _, list := range append(s.List("smtpd_restriction_classes"), RestrictionLists...) {
+		permit, loginsGoOn := "", s.Enabled("smtpd_sasl_auth_enable")
+		for _, step := range s.Restrictions(list) {
+			if strings.HasSuffix(step.Name, "_access") {
+				table := RuleTable{Table: s.config.Table(step.Argument), Parameter: list}
+				if !loginsGoOn {
+					table.SkippedBy = permit
+				}
+				tables = append(tables, table)
+			}
+			if permit == "" && s.permits(step, OwnNetwork) {
+				permit = step.Name
+			}
+			loginsGoOn = loginsGoOn && !s.permits(step, LoggedIn)
 		}
 	}
 	return tables
@@ -78,15 +81,15 @@ func (c *Config) FilterRules() (rules []FilterRule, unread []*Table) {
 		}
 		var everyMessage []Entry
 		for _, entry := range table.Entries {
-			action, target := cutWord(entry.Value)
-			if !strings.EqualFold(action, "FILTER") {
+			action, target := entry.Action()
+			if action != "FILTER" {
 				continue
 			}
 			if everyMessage == nil {
 				everyMessage = c.answersToAll(table)
 			}
 			always := table.SkippedBy == "" && slices.Contains(everyMessage, entry)
-			rules = append(rules, FilterRule{entry, table.Table, table.Parameter, target, always, table.SkippedBy})
+			rules = append(rules, FilterRule{entry, table, target, always})
 		}
 	}
 	return rules, unread

@@ -8,30 +8,6 @@ import (
 	"strings"
 )
 
-// Hook is a milter or a policy server as a list names it: "inet:host:port", or
-// "{ inet:host:port, default_action=accept }".
-type Hook struct {
-	Endpoint string
-	// DefaultAction is what Postfix does when the hook is down, if the hook says.
-	DefaultAction string
-	// Options names the settings that the hook has of its own, such as "timeout".
-	Options []string
-}
-
-// ParseHook reads one item of a milter list, or check_policy_service's argument.
-func ParseHook(item string) Hook {
-	endpoint, rest := cutItem(ungroup(item), separators)
-	hook := Hook{Endpoint: endpoint}
-	for _, option := range Split(rest) {
-		name, value, _ := cutAssignment(ungroup(option))
-		hook.Options = append(hook.Options, name)
-		if name == "default_action" {
-			hook.DefaultAction = value
-		}
-	}
-	return hook
-}
-
 // SocketPath is the path of a "unix:" or "local:" endpoint.
 func SocketPath(endpoint string) (string, bool) {
 	kind, name, _ := strings.Cut(endpoint, ":")
@@ -89,12 +65,15 @@ func (c *Config) Milters(service *Service) MilterList {
 	if own.Has("receive_override_options", "no_milters") {
 		list.OffBy = "receive_override_options"
 	}
+	if service.Command != "smtpd" {
+		return list
+	}
 	for _, table := range own.Tables("smtpd_milter_maps") {
-		if service.Command == "smtpd" && own.answersOwnClients(table, "DISABLE") {
+		if own.answersOwnClients(table, "DISABLE") {
 			list.OffBy = "smtpd_milter_maps"
 		}
 		for _, client := range own.OwnClients() {
-			if entry := table.lookupClient(client); service.Command == "smtpd" && entry.Value != "" && !strings.EqualFold(entry.Value, "DISABLE") {
+			if entry := table.lookupClient(client); entry.Value != "" && !strings.EqualFold(entry.Value, "DISABLE") {
 				list.Instead = entry
 			}
 		}

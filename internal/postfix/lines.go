@@ -4,14 +4,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"postweir/internal/email"
 	"postweir/internal/textfile"
 )
 
-// MaxFileSize is the largest configuration file or table that is read, in bytes.
-const MaxFileSize = 64 << 20
+// maxFileSize is the largest configuration file or table that is read, in bytes.
+const maxFileSize = 64 << 20
 
 const (
 	blanks     = " \t\r\n\f\v"
@@ -28,6 +29,19 @@ type Place struct {
 type Line struct {
 	Place
 	Text string
+}
+
+// Entry is one line of a table. Key is a pattern in a regexp, pcre or cidr
+// table, and empty in a table that gives one answer to every key.
+type Entry struct {
+	Place
+	Key, Value string
+}
+
+// Action is the first word of an access table's result, in upper case, and the rest of it.
+func (e Entry) Action() (action, argument string) {
+	action, argument = cutWord(e.Value)
+	return strings.ToUpper(action), argument
 }
 
 // Fault is a line that Postfix cannot use.
@@ -47,7 +61,7 @@ func pasted(problem, text string) string {
 	return problem + textfile.Hint(text)
 }
 
-// ReadFile reads a configuration file or a table, up to MaxFileSize.
+// ReadFile reads a configuration file or a table, of up to 64 MB.
 func ReadFile(path string) (string, error) {
 	// Opening a FIFO or reading a device could block for ever.
 	info, err := os.Stat(path)
@@ -62,13 +76,13 @@ func ReadFile(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(textfile.Reader(file), MaxFileSize+1))
+	data, err := io.ReadAll(io.LimitReader(textfile.Reader(file), maxFileSize+1))
 	text := string(data)
 	switch {
 	case err != nil:
 		return "", err
-	case len(text) > MaxFileSize:
-		return "", fmt.Errorf("%s is larger than %d MB", path, MaxFileSize>>20)
+	case len(text) > maxFileSize:
+		return "", fmt.Errorf("%s is larger than %d MB", path, maxFileSize>>20)
 	case strings.Contains(text, "\x00"):
 		return "", fmt.Errorf("%s holds NUL bytes, so it is not text: save it as UTF-8 text", path)
 	}
@@ -155,4 +169,20 @@ func cutAssignment(text string) (name, value string, ok bool) {
 	name, value, ok = strings.Cut(text, "=")
 	name = strings.Trim(name, blanks)
 	return name, strings.Trim(value, blanks), ok && name != "" && !strings.ContainsAny(name, blanks)
+}
+
+func cutWord(text string) (word, rest string) {
+	if i := strings.IndexAny(text, blanks); i >= 0 {
+		return text[:i], strings.Trim(text[i:], blanks)
+	}
+	return text, ""
+}
+
+func cutName(text string) (name, rest string) {
+	rest = strings.TrimLeft(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")
+	return text[:len(text)-len(rest)], rest
+}
+
+func containsFold(list []string, item string) bool {
+	return slices.ContainsFunc(list, func(other string) bool { return strings.EqualFold(other, item) })
 }

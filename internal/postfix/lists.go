@@ -1,7 +1,6 @@
 package postfix
 
 import (
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -81,12 +80,9 @@ func (s Scope) Networks() (list Networks, complete bool) { return s.Clients("myn
 func (s Scope) Clients(name string) (list Networks, complete bool) {
 	list.items, complete = s.readList(name)
 	for _, item := range list.items {
-		network, ok := parseNetwork(item.text)
-		if !ok {
-			network = netip.Prefix{}
-		}
+		network := parseNetwork(item.text)
 		list.networks = append(list.networks, network)
-		complete = complete && (ok || item.table != nil)
+		complete = complete && (network.IsValid() || item.table != nil)
 	}
 	return list, complete
 }
@@ -107,47 +103,4 @@ func (n Networks) Contains(client netip.Addr) bool {
 		}
 	}
 	return false
-}
-
-// localNetworks is the default of mynetworks, from this machine's interfaces.
-func (s Scope) localNetworks() string {
-	// Neither is expanded, since either could refer to $mynetworks.
-	interfaces := Split(s.raw("inet_interfaces"))
-	style := s.raw("mynetworks_style")
-	if style == defaults["mynetworks_style"] && slices.Compare(level(s.raw("compatibility_level")), level("2")) < 0 {
-		style = "subnet"
-	}
-	addresses, _ := net.InterfaceAddrs()
-	var list []string
-	for _, a := range addresses {
-		network, err := netip.ParsePrefix(a.String())
-		if err != nil || !listensOn(interfaces, network.Addr()) {
-			continue
-		}
-		network = styled(network, style)
-		if network.Addr().Is6() {
-			list = append(list, "["+strings.Replace(network.String(), "/", "]/", 1))
-		} else {
-			list = append(list, network.String())
-		}
-	}
-	return strings.Join(list, " ")
-}
-
-func listensOn(interfaces []string, address netip.Addr) bool {
-	return slices.ContainsFunc(interfaces, func(name string) bool {
-		return name == "all" || strings.Trim(name, "[]") == address.String() ||
-			address.IsLoopback() && (name == "loopback-only" || name == "localhost")
-	})
-}
-
-func styled(network netip.Prefix, style string) netip.Prefix {
-	address, bits := network.Addr(), network.Addr().BitLen()
-	switch {
-	case style == "class" && address.Is4():
-		bits = 8 * max(1, int(address.As4()[0]>>6))
-	case style == "class" || style == "subnet":
-		bits = network.Bits()
-	}
-	return netip.PrefixFrom(address, bits).Masked()
 }

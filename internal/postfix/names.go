@@ -99,14 +99,3 @@ func Nearest(name string, transports ...string) string {
 	}
 	return best
 }
-
-// Nearest is the function Nearest with this configuration's transports.
-func (c *Config) Nearest(name string) string {
-	var transports []string
-	for _, s := range c.Services {
-		if s.Delivers() {
-			transports = append(transports, s.Name)
-		}
-	}
-	return Nearest(name, transports...)
-}

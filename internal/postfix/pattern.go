@@ -1,7 +1,6 @@
 package postfix
 
 import (
-	"fmt"
 	"net/netip"
 	"regexp"
 	"strings"
@@ -16,6 +15,8 @@ type rule struct {
 	// except is the second pattern of the old form "/pattern/!/except/ result".
 	except  *regexp.Regexp
 	network netip.Prefix
+	// unknown is set if Go has no equal for one of the patterns, which then never matches.
+	unknown bool
 	// end is the index of the endif that closes an if.
 	end int
 }
@@ -28,41 +29,30 @@ const (
 	endifRule
 )
 
-func (t *Table) addRule(line Line) {
-	r := rule{Entry: Entry{Place: line.Place}}
+// parseRule fails for a line that does not begin with a pattern.
+func parseRule(line Line, cidr bool) (r rule, ok bool) {
+	r.Place = line.Place
 	text := line.Text
 	switch word, rest := cutWord(text); strings.ToLower(word) {
 	case "endif":
-		t.rules = append(t.rules, rule{kind: endifRule})
-		return
+		return rule{kind: endifRule}, true
 	case "if":
 		r.kind, text = ifRule, rest
 	}
 	for strings.HasPrefix(text, "!") {
 		r.negated, text = !r.negated, strings.TrimLeft(text[1:], blanks)
 	}
-	var ok bool
-	if t.Type == "cidr" {
+	if cidr {
 		r.Key, r.Value = cutWord(text)
-		r.network, ok = parseNetwork(r.Key)
-	} else {
-		ok = t.compile(&r, text)
+		r.network = parseNetwork(r.Key)
+		return r, r.network.IsValid()
 	}
-	if !ok {
-		problem := fmt.Sprintf("the line does not begin with a %s pattern", t.Type)
-		t.Faults = append(t.Faults, Fault{Place: line.Place, Problem: problem})
-		return
-	}
-	t.rules = append(t.rules, r)
-	t.conditional = t.conditional || r.negated || r.kind == ifRule
-	if r.kind == answerRule {
-		t.Entries = append(t.Entries, r.Entry)
-	}
+	ok = r.compile(text)
+	return r, ok
 }
 
-// compile reads "/pattern/flags result". A pattern that Go has no equal for
-// never matches, and makes the table incomplete.
-func (t *Table) compile(r *rule, text string) bool {
+// compile reads "/pattern/flags result".
+func (r *rule) compile(text string) bool {
 	if name, _ := cutName(text); text == "" || name != "" {
 		return false
 	}
@@ -78,10 +68,11 @@ func (t *Table) compile(r *rule, text string) bool {
 	flags, value := cutWord(text[end+1:])
 	if own, _, found := strings.Cut(flags, "!"); found {
 		var second rule
-		if !t.compile(&second, text[end+len(own)+2:]) {
+		if !second.compile(text[end+len(own)+2:]) {
 			return false
 		}
-		flags, value, r.except = own, second.Value, second.pattern
+		flags, value = own, second.Value
+		r.except, r.unknown = second.pattern, second.unknown
 	}
 	r.Key, r.Value = text[:end+1]+flags, value
 	source := text[1:end]
@@ -90,23 +81,22 @@ func (t *Table) compile(r *rule, text string) bool {
 	}
 	pattern, err := regexp.Compile(source)
 	if err != nil || strings.Trim(flags, "ims") != "" {
-		t.Err = fmt.Errorf("postweir cannot evaluate the pattern on line %d", r.Line)
-		r.negated = false
+		r.unknown, r.negated = true, false
 		return true
 	}
 	r.pattern = pattern
 	return true
 }
 
-func (t *Table) closeBlocks() {
+func closeBlocks(rules []rule) {
 	var open []int
-	for i, r := range t.rules {
+	for i, r := range rules {
 		switch {
 		case r.kind == ifRule:
-			t.rules[i].end = len(t.rules)
+			rules[i].end = len(rules)
 			open = append(open, i)
 		case r.kind == endifRule && len(open) > 0:
-			t.rules[open[len(open)-1]].end = i
+			rules[open[len(open)-1]].end = i
 			open = open[:len(open)-1]
 		}
 	}
@@ -114,25 +104,22 @@ func (t *Table) closeBlocks() {
 
 var groupReference = regexp.MustCompile(`\$[({]?(\d+)[)}]?`)
 
-// Substitutes reports whether a line's result uses $1 or the like. Postfix skips
-// such a line in the tables that decide routes.
-func (t *Table) Substitutes(e Entry) bool { return t.Patterns() && groupReference.MatchString(e.Value) }
-
-func (t *Table) match(key string, substitute bool) (Entry, bool) {
+// firstMatch skips the lines that use $1 or the like, unless substitute is set.
+func firstMatch(rules []rule, key string, cidr, substitute bool) (Entry, bool) {
 	address, err := netip.ParseAddr(key)
-	if t.Type == "cidr" && err != nil {
+	if cidr && err != nil {
 		return Entry{}, false
 	}
-	for i := 0; i < len(t.rules); i++ {
-		r := &t.rules[i]
+	for i := 0; i < len(rules); i++ {
+		r := &rules[i]
 		matches := r.network.Contains(address) || r.pattern != nil && r.pattern.MatchString(key)
 		// A network says nothing about the other address family, even when negated.
-		applies := matches != r.negated && (t.Type != "cidr" || r.network.Addr().Is4() == address.Is4())
+		applies := matches != r.negated && (!cidr || r.network.Addr().Is4() == address.Is4())
 		switch {
 		case r.kind == ifRule && !applies:
 			i = r.end
 		case r.kind != answerRule || !applies:
-		case r.except != nil && r.except.MatchString(key), !substitute && t.Substitutes(r.Entry):
+		case r.except != nil && r.except.MatchString(key), !substitute && groupReference.MatchString(r.Value):
 		default:
 			entry := r.Entry
 			if matches && r.pattern != nil && strings.Contains(entry.Value, "$") {
@@ -145,13 +132,16 @@ func (t *Table) match(key string, substitute bool) (Entry, bool) {
 	return Entry{}, false
 }
 
-// parseNetwork reads an address or a network, with or without [ ].
-func parseNetwork(text string) (netip.Prefix, bool) {
+// parseNetwork reads an address or a network, with or without [ ]. For anything
+// else it gives the zero Prefix.
+func parseNetwork(text string) netip.Prefix {
 	text = strings.NewReplacer("[", "", "]", "").Replace(text)
 	if address, err := netip.ParseAddr(text); err == nil {
-		return netip.PrefixFrom(address, address.BitLen()), true
+		return netip.PrefixFrom(address, address.BitLen())
 	}
 	// Postfix refuses 10.1.2.3/8, so it must not be trusted as 10.0.0.0/8.
-	network, err := netip.ParsePrefix(text)
-	return network, err == nil && network == network.Masked()
+	if network, err := netip.ParsePrefix(text); err == nil && network == network.Masked() {
+		return network
+	}
+	return netip.Prefix{}
 }

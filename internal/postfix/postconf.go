@@ -9,14 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
-
-// ErrNotInstalled is wrapped by the error for a Postfix command that is missing.
-var ErrNotInstalled = errors.New("not installed")
 
 const commandTimeout = 30 * time.Second
 
@@ -27,15 +24,11 @@ func Command(name string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is %w", name, ErrNotInstalled)
+	return "", fmt.Errorf("%s is not installed", name)
 }
 
-func run(ctx context.Context, name string, args ...string) (stdout, stderr string, err error) {
-	return runWithInput(ctx, "", name, args...)
-}
-
-// runWithInput keeps what the program printed out of its error: it may quote a password.
-func runWithInput(ctx context.Context, stdin, name string, args ...string) (stdout, stderr string, err error) {
+// run keeps what the program printed out of its error: it may quote a password.
+func run(ctx context.Context, stdin, name string, args ...string) (stdout, stderr string, err error) {
 	path, err := Command(name)
 	if err != nil {
 		return "", "", err
@@ -51,48 +44,6 @@ func runWithInput(ctx context.Context, stdin, name string, args ...string) (stdo
 	return out.String(), diagnostics.String(), nil
 }
 
-// Unused is a parameter that nothing reads. Its value is left out, since it may
-// be a secret.
-type Unused struct {
-	// File is main.cf, master.cf or a table such as "mysql:/etc/postfix/users.cf".
-	File string
-	Name string
-	// Nearest is the real parameter that it most likely misspells, if any.
-	Nearest string
-}
-
-var unusedWarning = regexp.MustCompile(`(?m)^\S*postconf: warning: (.+?): unused parameter: ([^=\s]+)`)
-
-// UnusedParameters runs postconf, which names them on standard error only.
-func UnusedParameters(ctx context.Context, dir string) ([]Unused, error) {
-	c, err := Load(dir)
-	if err != nil {
-		return nil, err
-	}
-	return c.Unused(ctx)
-}
-
-// Unused is UnusedParameters for a folder that is loaded already.
-func (c *Config) Unused(ctx context.Context) ([]Unused, error) {
-	_, stderr, err := run(ctx, "postconf", "-c", c.Dir, "-n")
-	if err != nil {
-		return nil, err
-	}
-	var found []Unused
-	for _, match := range unusedWarning.FindAllStringSubmatch(stderr, -1) {
-		unused := Unused{File: match[1], Name: match[2]}
-		if unused.File == c.MainFile() || unused.File == c.MasterFile() {
-			unused.Nearest = c.Nearest(unused.Name)
-		}
-		if Builtin(unused.Nearest) && !installedHas(unused.Nearest) {
-			unused.Nearest = ""
-		}
-		found = append(found, unused)
-	}
-	slices.SortFunc(found, func(a, b Unused) int { return strings.Compare(a.File+" "+a.Name, b.File+" "+b.Name) })
-	return slices.Compact(found), nil
-}
-
 // runUnconfigured uses an empty configuration, since the site's may name users or
 // paths that this machine lacks, and this machine may have none.
 func runUnconfigured(ctx context.Context, stdin, name string, args ...string) (stdout string, err error) {
@@ -106,7 +57,7 @@ func runUnconfigured(ctx context.Context, stdin, name string, args ...string) (s
 	if err := errors.Join(os.WriteFile(main, nil, 0o600), os.Chtimes(main, past, past)); err != nil {
 		return "", err
 	}
-	stdout, stderr, err := runWithInput(ctx, stdin, name, append([]string{"-c", dir}, args...)...)
+	stdout, stderr, err := run(ctx, stdin, name, append([]string{"-c", dir}, args...)...)
 	// "postmap -q" exits with 1, and says nothing, if it finds none of the keys.
 	if exit, exited := errors.AsType[*exec.ExitError](err); exited && exit.ExitCode() == 1 && stderr == "" && stdin != "" {
 		return "", nil
@@ -137,4 +88,24 @@ func (t *Table) Built(ctx context.Context) (map[string]string, error) {
 		built[strings.ToLower(key)] = value
 	}
 	return built, nil
+}
+
+// installedDefaults is what "postconf -d" prints, or nothing without a postconf.
+var installedDefaults = sync.OnceValue(func() map[string]string {
+	stdout, _ := runUnconfigured(context.Background(), "", "postconf", "-d")
+	values := map[string]string{}
+	for line := range strings.Lines(stdout) {
+		if name, value, ok := cutAssignment(line); ok {
+			values[name] = value
+		}
+	}
+	return values
+})
+
+// InstalledVersion is that of this machine's Postfix.
+func InstalledVersion() Version { return ParseVersion(installedDefaults()["mail_version"]) }
+
+func installedHas(parameter string) bool {
+	_, has := installedDefaults()[parameter]
+	return has
 }

@@ -70,6 +70,30 @@ const (
 	Outsider
 )
 
+// Hook is a milter or a policy server as a list names it: "inet:host:port", or
+// "{ inet:host:port, default_action=accept }".
+type Hook struct {
+	Endpoint string
+	// DefaultAction is what Postfix does when the hook is down, if the hook says.
+	DefaultAction string
+	// Options names the settings that the hook has of its own, such as "timeout".
+	Options []string
+}
+
+// ParseHook reads one item of a milter list, or check_policy_service's argument.
+func ParseHook(item string) Hook {
+	endpoint, rest := cutItem(ungroup(item), separators)
+	hook := Hook{Endpoint: endpoint}
+	for _, option := range Split(rest) {
+		name, value, _ := cutAssignment(ungroup(option))
+		hook.Options = append(hook.Options, name)
+		if name == "default_action" {
+			hook.DefaultAction = value
+		}
+	}
+	return hook
+}
+
 // PolicyCall is one check_policy_service in a restriction list.
 type PolicyCall struct {
 	Hook
@@ -128,7 +152,7 @@ func (s Scope) permits(step Restriction, client Client) bool {
 		if entry.Value == "" && step.Name == "check_sender_access" && client != Outsider && !table.Patterns() {
 			entry, _ = table.Lookup(s.Value("mydomain"))
 		}
-		return slices.ContainsFunc([]string{"OK", "permit"}, equalsFold(entry.Value))
+		return containsFold([]string{"OK", "permit"}, entry.Value)
 	}
 	return false
 }
@@ -162,8 +186,8 @@ func (s Scope) OwnClients() []netip.Addr {
 func (s Scope) answersOwnClients(table *Table, actions ...string) bool {
 	clients := s.OwnClients()
 	return len(clients) > 0 && !slices.ContainsFunc(clients, func(client netip.Addr) bool {
-		action, _ := cutWord(table.lookupClient(client).Value)
-		return !slices.ContainsFunc(actions, equalsFold(action))
+		action, _ := table.lookupClient(client).Action()
+		return !containsFold(actions, action)
 	})
 }
 

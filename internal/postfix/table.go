@@ -3,15 +3,10 @@ package postfix
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 )
-
-// ErrOpaque marks a table whose content is not in a file, such as SQL or LDAP.
-var ErrOpaque = errors.New("its content is not in a file")
 
 // Table is a lookup table as its source text has it. It is read-only.
 type Table struct {
@@ -29,13 +24,6 @@ type Table struct {
 	rules []rule
 	// conditional is set if a line's meaning depends on "if" or "!".
 	conditional bool
-}
-
-// Entry is one line of a table. Key is a pattern in a regexp, pcre or cidr
-// table, and empty in a table that gives one answer to every key.
-type Entry struct {
-	Place
-	Key, Value string
 }
 
 // indexFiles gives the ending of the file that postmap builds for each type.
@@ -66,7 +54,7 @@ func (t *Table) Patterns() bool { return t.Type == "regexp" || t.Type == "pcre" 
 func (t *Table) Lookup(key string) (Entry, bool) {
 	switch {
 	case t.Patterns():
-		return t.match(key, true)
+		return firstMatch(t.rules, key, t.Type == "cidr", true)
 	case t.Type == "static" || t.Type == "randmap":
 		key = ""
 	}
@@ -78,28 +66,16 @@ func (t *Table) Lookup(key string) (Entry, bool) {
 
 // MatchLiteral is Lookup in a table of patterns, without the entries that
 // substitute part of the key. transport(5) forbids those.
-func (t *Table) MatchLiteral(key string) (Entry, bool) { return t.match(key, false) }
-
-// Tables opens each table of a list parameter.
-func (s Scope) Tables(name string) []*Table {
-	var tables []*Table
-	for _, spec := range s.List(name) {
-		tables = append(tables, s.config.Table(spec))
-	}
-	return tables
+func (t *Table) MatchLiteral(key string) (Entry, bool) {
+	return firstMatch(t.rules, key, t.Type == "cidr", false)
 }
 
-// Table reads "type:name" once. It is never nil: see its Err.
-func (c *Config) Table(spec string) *Table {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.tables[spec] == nil {
-		c.tables[spec] = c.readTable(spec)
-	}
-	return c.tables[spec]
-}
+// Substitutes reports whether a line's result uses $1 or the like. Postfix skips
+// such a line in the tables that decide routes.
+func (t *Table) Substitutes(e Entry) bool { return t.Patterns() && groupReference.MatchString(e.Value) }
 
-func (c *Config) readTable(spec string) *Table {
+// readTable takes locate to find the file that a table's name stands for.
+func readTable(spec string, locate func(name string) string) *Table {
 	kind, name, found := strings.Cut(strings.TrimPrefix(spec, "proxy:"), ":")
 	t := &Table{Spec: spec, Type: kind, index: map[string]int{}}
 	_, indexed := indexFiles[kind]
@@ -123,14 +99,14 @@ func (c *Config) readTable(spec string) *Table {
 			t.addRule(Line{Text: ungroup(item)})
 		}
 	case indexed || kind == "texthash" || t.Patterns():
-		t.Path = c.Locate(name)
+		t.Path = locate(name)
 		var text string
 		text, t.Err = ReadFile(t.Path)
 		t.parse(text)
-	default:
-		t.Err = ErrOpaque
+	default: // such as SQL or LDAP
+		t.Err = errors.New("its content is not in a file")
 	}
-	t.closeBlocks()
+	closeBlocks(t.rules)
 	return t
 }
 
@@ -160,6 +136,22 @@ func (t *Table) add(e Entry) {
 	t.Entries = append(t.Entries, e)
 }
 
+func (t *Table) addRule(line Line) {
+	r, ok := parseRule(line, t.Type == "cidr")
+	if !ok {
+		t.Faults = append(t.Faults, Fault{Place: line.Place, Problem: fmt.Sprintf("the line does not begin with a %s pattern", t.Type)})
+		return
+	}
+	if r.unknown {
+		t.Err = fmt.Errorf("postweir cannot evaluate the pattern on line %d", r.Line)
+	}
+	t.rules = append(t.rules, r)
+	t.conditional = t.conditional || r.negated || r.kind == ifRule
+	if r.kind == answerRule {
+		t.Entries = append(t.Entries, r.Entry)
+	}
+}
+
 var quotedKey = regexp.MustCompile(`^(?:[^\s"\\]|\\.|"(?:[^"\\]|\\.)*")+`)
 
 // cutKey is cutWord, except that blanks in quotes are part of the key.
@@ -171,56 +163,4 @@ func cutKey(text string) (key, value string) {
 		}
 	}
 	return key, value
-}
-
-func cutWord(text string) (word, rest string) {
-	if i := strings.IndexAny(text, blanks); i >= 0 {
-		return text[:i], strings.Trim(text[i:], blanks)
-	}
-	return text, ""
-}
-
-// Installed reports whether the folder is where a system keeps Postfix's
-// configuration. Any other may be a copy from another machine.
-func (c *Config) Installed() bool {
-	return strings.HasPrefix(c.Dir, "/etc/") || strings.HasPrefix(c.Dir, "/usr/local/etc/")
-}
-
-// Holds reports whether a path is inside the folder.
-func (c *Config) Holds(path string) bool {
-	return strings.HasPrefix(path, c.Dir+string(filepath.Separator))
-}
-
-// dirAsWord is $config_directory. A copy may lie in a folder whose name would
-// be cut in two as an item of a list; Locate undoes the change.
-func (c *Config) dirAsWord() string {
-	return strings.Map(func(r rune) rune {
-		if strings.ContainsRune(separators+"{}", r) {
-			return '_'
-		}
-		return r
-	}, c.Dir)
-}
-
-// Locate finds a file that the configuration names. A copied folder still says
-// /etc/postfix/transport, and then its own "transport" is the one that is meant.
-func (c *Config) Locate(path string) string {
-	if !filepath.IsAbs(path) {
-		return filepath.Join(c.Dir, path)
-	}
-	path = filepath.Clean(path)
-	if rest, found := strings.CutPrefix(path, c.dirAsWord()+"/"); found {
-		return filepath.Join(c.Dir, rest)
-	}
-	if c.Installed() || c.Holds(path) {
-		return path
-	}
-	for rest, more := path, true; more; _, rest, more = strings.Cut(rest, "/") {
-		for _, ending := range []string{"", ".db", ".lmdb", ".cdb"} {
-			if info, err := os.Stat(filepath.Join(c.Dir, rest+ending)); err == nil && !info.IsDir() {
-				return filepath.Join(c.Dir, rest)
-			}
-		}
-	}
-	return path
 }

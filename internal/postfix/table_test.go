@@ -76,3 +76,13 @@ func TestTablesAgreeWithPostmap(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExceptionThatGoCannotEvaluateIsNamedByItsLine(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(dir+"/patterns", []byte("/^a@/ one:\n/@/!/^(?!b)/ two:\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if err := postfix.Parse(dir, "", "").Table("pcre:patterns").Err; err == nil || !strings.HasSuffix(err.Error(), "line 2") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -10,7 +10,10 @@ import (
 
 // contentFilters knows the filters that take mail from Postfix and hand it back.
 type contentFilters struct {
-	filters []filter
+	conf *postfix.Config
+	// comesBack is set if the site has a return port.
+	comesBack bool
+	filters   []filter
 	// detours holds the targets of content_filter and FILTER from which no mail
 	// comes back. Those are only routes.
 	detours []string
@@ -22,15 +25,15 @@ type filter struct {
 	transport string
 }
 
-func findFilters(conf *postfix.Config, relayhosts []provider.Relay) (f contentFilters) {
-	comesBack := len(ReturnPorts(conf)) > 0
+func findFilters(conf *postfix.Config, relayhosts []provider.Relay) contentFilters {
+	f := contentFilters{conf: conf, comesBack: len(ReturnPorts(conf)) > 0}
 	for _, target := range filterTargets(conf) {
 		name, nexthop, _ := strings.Cut(target, ":")
 		hop := postfix.ParseNexthop(strings.TrimPrefix(nexthop, "inet:"), conf.Value("smtp_tcp_port"))
 		switch service := conf.Transport(name); {
 		case service != nil && service.Command == "pipe": // it hands mail back with sendmail
 			f.filters = append(f.filters, filter{provider.Relay{Host: name}, name})
-		case comesBack && nexthop != "" && !slices.Contains(relayhosts, hop):
+		case f.comesBack && nexthop != "" && !slices.Contains(relayhosts, hop):
 			f.filters = append(f.filters, filter{hop, name})
 		default:
 			f.detours = append(f.detours, target)
@@ -76,6 +79,16 @@ func (f *contentFilters) HasDetour() bool { return len(f.detours) > 0 }
 // back with sendmail, as the simple filter of FILTER_README does.
 func (f *contentFilters) PipesToFilter() bool {
 	return slices.ContainsFunc(f.filters, func(filter filter) bool { return filter.Host == filter.transport && filter.Port == 0 })
+}
+
+// ReturnsOnlyBySendmail is PipesToFilter on a site that has no return port.
+func (f *contentFilters) ReturnsOnlyBySendmail() bool { return !f.comesBack && f.PipesToFilter() }
+
+// KeepsMail reports whether the mail that content_filter or a FILTER action sends
+// to "transport:nexthop" has no way back, by a return port or by sendmail, to be routed.
+func (f *contentFilters) KeepsMail(target string) bool {
+	service := f.conf.Transport(postfix.TransportOf(target))
+	return service != nil && service.Command != "pipe" && !f.comesBack
 }
 
 // IsUsualFilter is for a log that comes without its configuration. It knows the

@@ -10,23 +10,6 @@ import (
 	"postweir/internal/provider"
 )
 
-// namedRelay is one server in a next hop of the configuration.
-type namedRelay struct {
-	provider.Relay
-	// first is the first of its list, which stands for them all in a WayOut.
-	first provider.Relay
-	byMX  bool
-}
-
-func (r *Routes) nameRelays(first provider.Relay, nexthop string) {
-	if first.Host == "" {
-		return
-	}
-	for _, hop := range postfix.Split(nexthop) {
-		r.relays = append(r.relays, namedRelay{postfix.ParseNexthop(hop, r.port), first, byMX(hop)})
-	}
-}
-
 // ProviderOf tells whose reply a Delivery or a HostReply holds: a relay's, or
 // that of the recipient's provider.
 func (r *Routes) ProviderOf(providers *provider.Directory, line *maillog.Event) provider.Name {
@@ -42,6 +25,15 @@ func (r *Routes) ProviderOf(providers *provider.Directory, line *maillog.Event) 
 		return name
 	}
 	return r.Answerer(providers, line.Relay, domain)
+}
+
+// Answerer tells whose reply a delivery line holds. A relayhost that is found by
+// MX is logged under its servers' names, so there the route has to tell.
+func (r *Routes) Answerer(providers *provider.Directory, relay provider.Relay, recipient email.Domain) provider.Name {
+	if r.RelayhostByMX() && relay.Port != 0 && recipient != "" && r.ViaRelayhost(recipient) && !r.IsFilter(relay) {
+		return provider.Relayhost
+	}
+	return providers.OfReply(relay, recipient)
 }
 
 // RelayName is the provider that a WayOut's Relay is, or "" if it stands for the domain's

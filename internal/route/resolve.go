@@ -2,10 +2,18 @@ package route
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"postweir/internal/email"
 	"postweir/internal/postfix"
+)
+
+// The parameters that list the tables by which mail is routed.
+const (
+	TransportMaps       = "transport_maps"
+	SenderTransportMaps = "sender_dependent_default_transport_maps"
+	SenderRelayMaps     = "sender_dependent_relayhost_maps"
 )
 
 // Route is where the queue manager sends one recipient's mail.
@@ -30,7 +38,7 @@ type resolver struct {
 }
 
 func newResolver(conf *postfix.Config) resolver {
-	s := conf.Program("trivial-rewrite")
+	s := conf.Resolver()
 	own, _ := s.OwnDomains()
 	return resolver{
 		own: own,
@@ -40,13 +48,13 @@ func newResolver(conf *postfix.Config) resolver {
 			postfix.LocalClass:          s.Value("local_transport"),
 			postfix.VirtualMailboxClass: s.Value("virtual_transport"),
 		},
-		byRecipient: s.Tables("transport_maps"),
-		bySender:    s.Tables("sender_dependent_default_transport_maps"),
-		relayBy:     s.Tables("sender_dependent_relayhost_maps"),
+		byRecipient: s.Tables(TransportMaps),
+		bySender:    s.Tables(SenderTransportMaps),
+		relayBy:     s.Tables(SenderRelayMaps),
 		relayhost:   s.Value("relayhost"),
 		origin:      email.DomainOf(s.Value("myorigin")),
 		delimiters:  s.Value("recipient_delimiter"),
-		bareParents: s.Has("parent_domain_matches_subdomains", "transport_maps"),
+		bareParents: s.Has("parent_domain_matches_subdomains", TransportMaps),
 	}
 }
 
@@ -78,6 +86,19 @@ func (r *resolver) Resolve(sender, recipient email.Address) Route {
 		route.Nexthop, route.Entry = cmp.Or(nexthop, route.Nexthop), entry
 	}
 	return route
+}
+
+// ResolveDomain routes a domain's mail where no table names its sender or its recipient.
+func (r *resolver) ResolveDomain(domain email.Domain) Route { return r.Resolve("", anyoneAt(domain)) }
+
+func anyoneAt(domain email.Domain) email.Address { return email.Address("nobody@" + domain) }
+
+// BySender reports whether any table routes mail by its sender.
+func (r *resolver) BySender() bool { return len(r.bySender)+len(r.relayBy) > 0 }
+
+// TransportTables lists the tables whose entries name a transport.
+func (r *resolver) TransportTables() []*postfix.Table {
+	return slices.Concat(r.byRecipient, r.bySender)
 }
 
 // Class tells which of the site's lists has a domain.

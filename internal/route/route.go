@@ -8,6 +8,7 @@
 package route
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -38,34 +39,34 @@ type Routes struct {
 	rewritesSenders bool
 }
 
-// New works out a site's routing. With nil it is that of a host with no Postfix
-// configuration, where all mail goes straight to its recipients.
-func New(conf *postfix.Config) *Routes {
-	if conf == nil {
-		conf = postfix.Parse("/", "mydestination =\nrelay_domains =", "")
-	}
-	r := &Routes{resolver: newResolver(conf), port: conf.Program("trivial-rewrite").Value("smtp_tcp_port")}
-	r.ordinary = r.Resolve("", postfix.Stranger)
-	r.services = readServices(conf, r.ordinary.Transport)
-	r.relayhosts = r.findRelayhosts()
-	r.ordinaryWay = r.wayOf(r.ordinary, postfix.Stranger.Domain())
-	r.contentFilters = findFilters(conf, r.relayhosts)
-	r.unsureOfSenders = !predictable(r.bySender) || !predictable(r.relayBy)
-	r.unsureOfRecipients = !predictable(r.byRecipient)
-	r.rewritesSenders = conf.Value("sender_canonical_maps")+conf.Value("canonical_maps")+conf.Value("masquerade_domains") != ""
-	r.findWays(conf)
-	return r
+// WayOut is what a provider sees as the sender's address. The zero value is
+// direct delivery from the site's own address.
+type WayOut struct {
+	// Relay is set if the mail leaves through a relay. It is spelt as in the
+	// configuration, and is the first where that lists several to try in turn.
+	Relay provider.Relay
+	// Transport is set only if it sends from another address than the site's.
+	Transport string
 }
 
-func predictable(tables []*postfix.Table) bool {
-	return !slices.ContainsFunc(tables, func(t *postfix.Table) bool { return t.Err != nil || t.Type == "randmap" })
+// String is "direct", "relay.example:587", "bulk" or "bulk/relay.example:587".
+func (w WayOut) String() string {
+	if w.Relay.Host == "" {
+		return cmp.Or(w.Transport, "direct")
+	}
+	return strings.TrimPrefix(w.Transport+"/"+string(w.Relay.Name()), "/")
+}
+
+// namedRelay is one server in a next hop of the configuration.
+type namedRelay struct {
+	provider.Relay
+	// first is the first of its list, which stands for them all in a WayOut.
+	first provider.Relay
+	byMX  bool
 }
 
 // Complete reports whether every routing table could be read, and none answers at random.
 func (r *Routes) Complete() bool { return !r.unsureOfSenders && !r.unsureOfRecipients }
-
-// BySender reports whether any table routes mail by its sender.
-func (r *Routes) BySender() bool { return len(r.bySender)+len(r.relayBy) > 0 }
 
 // RewritesSenders reports whether the log may show another sender than the hooks saw.
 func (r *Routes) RewritesSenders() bool { return r.rewritesSenders }
@@ -81,38 +82,6 @@ func (r *Routes) OrdinaryNexthop() string {
 	return r.ordinary.Nexthop
 }
 
-// findRelayhosts goes by the route of ordinary mail, since a site may name its
-// relay in relayhost, in default_transport or in a "*" entry.
-func (r *Routes) findRelayhosts() (relays []provider.Relay) {
-	if r.OrdinaryNexthop() == "" || !r.services.speaksSMTP(r.ordinary.Transport) {
-		return nil
-	}
-	seen := map[provider.Relay]bool{}
-	for _, nexthop := range append([]string{r.ordinary.Nexthop, r.relayhost}, answers(r.relayBy)...) {
-		for _, hop := range postfix.Split(nexthop) {
-			if relay := postfix.ParseNexthop(hop, r.port); !seen[relay] {
-				seen[relay] = true
-				relays = append(relays, relay)
-			}
-		}
-	}
-	return relays
-}
-
-// answers lists the different answers of some tables.
-func answers(tables []*postfix.Table) (values []string) {
-	seen := map[string]bool{}
-	for _, table := range tables {
-		for _, entry := range table.Entries {
-			if !seen[entry.Value] && !strings.EqualFold(entry.Value, "DUNNO") {
-				seen[entry.Value] = true
-				values = append(values, entry.Value)
-			}
-		}
-	}
-	return values
-}
-
 // Relayhosts lists the servers that count as the provider "relayhost": the relay
 // of ordinary mail, and the senders' own relays beside it. It is empty for a
 // site whose ordinary mail goes by MX.
@@ -124,23 +93,12 @@ func (r *Routes) ViaRelayhost(domain email.Domain) bool {
 	if len(r.relayhosts) == 0 {
 		return false
 	}
-	hop := firstHop(r.Resolve("", anyoneAt(domain)).Nexthop)
+	hop := firstHop(r.ResolveDomain(domain).Nexthop)
 	return slices.Contains(r.relayhosts, postfix.ParseNexthop(hop, r.port))
-}
-
-// Answerer tells whose reply a delivery line holds. A relayhost that is found by
-// MX is logged under its servers' names, so there the route has to tell.
-func (r *Routes) Answerer(providers *provider.Directory, relay provider.Relay, recipient email.Domain) provider.Name {
-	if r.RelayhostByMX() && relay.Port != 0 && recipient != "" && r.ViaRelayhost(recipient) && !r.IsFilter(relay) {
-		return provider.Relayhost
-	}
-	return providers.OfReply(relay, recipient)
 }
 
 // RelayhostByMX reports whether ordinary mail goes to a relay that is named without brackets.
 func (r *Routes) RelayhostByMX() bool { return len(r.relayhosts) > 0 && byMX(r.ordinary.Nexthop) }
-
-func anyoneAt(domain email.Domain) email.Address { return email.Address("nobody@" + domain) }
 
 func byMX(hop string) bool { return !strings.HasPrefix(hop, "[") }
 

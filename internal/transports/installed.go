@@ -1,7 +1,6 @@
 package transports
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -68,26 +67,3 @@ func normalized(s *postfix.Service) []string {
 	}
 	return append(words, slices.Compact(options)...)
 }
-
-// Commands gives the shell commands that make main.cf and master.cf match the
-// plan. In their order, no route ever names a service that is missing.
-func (p Plan) Commands() (commands []string) {
-	postconf := func(flag, argument string) {
-		commands = append(commands, fmt.Sprintf("postconf -c %s %s %s", shellWord(p.ConfigDir), flag, shellWord(argument)))
-	}
-	for _, t := range p.Transports {
-		postconf("-M", t.Name+"/unix="+strings.ReplaceAll(strings.Join(t.Master, "\n"), "\n ", ""))
-	}
-	for _, setting := range p.Settings {
-		postconf("-e", setting.Name+" = "+setting.Value)
-	}
-	for _, name := range p.ObsoleteSettings {
-		postconf("-X", name)
-	}
-	for _, name := range p.ObsoleteServices {
-		postconf("-MX", name+"/unix")
-	}
-	return commands
-}
-
-func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -1,29 +1,16 @@
-// Package transports works out the Postfix lines that enforce each provider's
-// connections, messages per connection and recipients per message, and a status
-// filter that keeps a 5xx throttling reply from bouncing mail.
-//
-// Planning changes nothing, and gives the same lines whether or not they are
-// installed already. No line changes where mail goes: a limit that could only be
-// had by overriding one of the site's routes is left out, with a note. Make fails
-// if Postfix's files are too broken or too private to tell.
 package transports
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"slices"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"postweir/internal/email"
 	"postweir/internal/provider"
 )
-
-// Options describes the lines that are wanted.
-type Options struct {
-	// TableDir is where the tables will be. If it is "", they stay where they
-	// are, or go beside main.cf.
-	TableDir string
-	// Remove plans to take out all that an earlier plan put in.
-	Remove bool
-}
 
 // Plan holds all of the lines that postweir wants, those that are installed already included.
 type Plan struct {
@@ -60,51 +47,63 @@ type Setting struct {
 	Value string `json:"value"`
 }
 
+// optionLine writes the setting as a line of a service in master.cf.
+func (s Setting) optionLine() string {
+	if strings.ContainsAny(s.Value, " \t") {
+		return fmt.Sprintf("  -o { %s = %s }", s.Name, s.Value)
+	}
+	return fmt.Sprintf("  -o %s=%s", s.Name, s.Value)
+}
+
 // Table is a file that Postfix reads as it is, with no postmap.
 type Table struct {
 	Path string `json:"path"`
 	Text string `json:"text"`
 }
 
-type planner struct {
-	Plan
-	*site
-	providers *provider.Directory
-	// oneMessageEach lists the providers whose connection limit rules out reuse.
-	oneMessageEach []provider.Name
+// Commands gives the shell commands that make main.cf and master.cf match the
+// plan. In their order, no route ever names a service that is missing.
+func (p Plan) Commands() (commands []string) {
+	postconf := func(flag, argument string) {
+		commands = append(commands, fmt.Sprintf("postconf -c %s %s %s", shellWord(p.ConfigDir), flag, shellWord(argument)))
+	}
+	for _, t := range p.Transports {
+		postconf("-M", t.Name+"/unix="+strings.ReplaceAll(strings.Join(t.Master, "\n"), "\n ", ""))
+	}
+	for _, setting := range p.Settings {
+		postconf("-e", setting.Name+" = "+setting.Value)
+	}
+	for _, name := range p.ObsoleteSettings {
+		postconf("-X", name)
+	}
+	for _, name := range p.ObsoleteServices {
+		postconf("-MX", name+"/unix")
+	}
+	return commands
 }
 
-// Make plans the lines for the Postfix whose main.cf is in dir.
-func Make(dir string, providers *provider.Directory, o Options) (Plan, error) {
-	s, err := readSite(dir, o.TableDir)
-	if err != nil {
-		return Plan{}, err
-	}
-	p := &planner{site: s, providers: providers, Plan: Plan{
-		ConfigDir: s.conf.Dir, Transports: []Transport{}, Settings: []Setting{}, Tables: []Table{},
-		ObsoleteServices: []string{}, ObsoleteSettings: []string{}, Notes: []string{},
-	}}
-	var routes, filter, ordinary string
-	if !o.Remove {
-		routes, ordinary, err = p.planTransports()
-		if err != nil {
-			return Plan{}, err
+func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// WriteTables writes the table files. Each appears whole, since a running
+// Postfix may open it at any moment.
+func (p Plan) WriteTables() error {
+	for _, table := range p.Tables {
+		dir := filepath.Dir(table.Path)
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
 		}
-		filter = statusFilter()
-		p.noteOwnFilters()
+		file, err := os.CreateTemp(dir, ".postweir-")
+		if err != nil {
+			return err
+		}
+		_, err = file.WriteString(table.Text)
+		err = cmp.Or(err, file.Chmod(0o644), file.Sync(), file.Close())
+		if err == nil {
+			err = os.Rename(file.Name(), table.Path)
+		}
+		if err != nil {
+			return errors.Join(err, os.Remove(file.Name()))
+		}
 	}
-	p.setDefaultTransport(ordinary)
-	p.setTable(routeTable, routes)
-	p.setTable(statusTable, filter)
-	p.findObsolete()
-	p.Installed = p.isInstalled()
-	return p.Plan, nil
+	return nil
 }
-
-func (p *planner) note(format string, args ...any) {
-	if text := email.Printable(fmt.Sprintf(format, args...)); !slices.Contains(p.Notes, text) {
-		p.Notes = append(p.Notes, text)
-	}
-}
-
-func (p *planner) set(name, value string) { p.Settings = append(p.Settings, Setting{name, value}) }

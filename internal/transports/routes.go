@@ -12,8 +12,6 @@ import (
 	"postweir/internal/route"
 )
 
-const transportBySender = "sender_dependent_default_transport_maps"
-
 // planTransports returns the text of our table of routes, and the transport that
 // is to take all other mail. Either may be "".
 func (p *planner) planTransports() (routes, ordinary string, err error) {
@@ -25,7 +23,7 @@ func (p *planner) planTransports() (routes, ordinary string, err error) {
 	ordinary = p.planOrdinary(base)
 	obstacle := p.obstacleToRoutes()
 	var table strings.Builder
-	var byMXOnly []provider.Name
+	var byMXOnly []string
 	for _, settings := range p.limitedProviders() {
 		name := nameFor(settings.Name, base)
 		if len(name) > maxName {
@@ -33,11 +31,11 @@ func (p *planner) planTransports() (routes, ordinary string, err error) {
 		}
 		var domains []email.Domain
 		switch {
-		case p.nexthop() != "" && !settings.TransportConfigured:
+		case p.nexthop != "" && !settings.TransportConfigured:
 			p.note("Mail leaves through the relay %s, so the providers never see this host's connections and their built-in limits are off. "+
-				"Limit the relay under [provider.relayhost].", p.nexthop())
+				"Limit the relay under [provider.relayhost].", p.nexthop)
 		case len(settings.Domains) == 0:
-			byMXOnly = append(byMXOnly, settings.Name)
+			byMXOnly = append(byMXOnly, string(settings.Name))
 		case obstacle != "":
 			p.note("No provider's domains are routed to a transport: %s", obstacle)
 		default:
@@ -45,10 +43,10 @@ func (p *planner) planTransports() (routes, ordinary string, err error) {
 		}
 		for _, domain := range domains {
 			// transport(5): an entry that names no next hop goes around the relayhost.
-			fmt.Fprintf(&table, "%-24s %s:%s\n", domain, name, p.nexthop())
+			fmt.Fprintf(&table, "%-24s %s:%s\n", domain, name, p.nexthop)
 		}
 		if bySite := p.routesTo(name); bySite || len(domains) > 0 {
-			oneHop := p.nexthop() != "" || len(domains) == 1 && !p.conf.Has("parent_domain_matches_subdomains", routeTable.parameter)
+			oneHop := p.nexthop != "" || len(domains) == 1 && !p.conf.Has("parent_domain_matches_subdomains", routeTable.parameter)
 			p.addTransport(settings, base, domains, oneHop && !bySite)
 		}
 	}
@@ -77,7 +75,7 @@ func (p *planner) unrouted(settings provider.Provider, transport string) (domain
 		if owner, _ := p.providers.ByDomain(domain); owner != settings.Name || slices.Contains(domains, domain) {
 			continue
 		}
-		switch route := p.router.Resolve("", email.Address("nobody@"+domain)); {
+		switch route := p.router.ResolveDomain(domain); {
 		case route.Transport == transport:
 		case route.Class != postfix.DefaultClass:
 			p.note("%s is in %s, so it keeps its route and has none of the limits of %s.", domain, route.Class, settings.Name)
@@ -110,7 +108,7 @@ func (p *planner) noteOwnRoute(entry postfix.Entry, name provider.Name, transpor
 // default_transport, which unlike a table keeps every relayhost and sender's route.
 func (p *planner) planOrdinary(base string) (transport string) {
 	name, idle, why := provider.Default, provider.Relayhost, "there is no relayhost for all mail"
-	if p.nexthop() != "" {
+	if p.nexthop != "" {
 		name, idle, why = idle, name, "mail leaves through a relay"
 	}
 	if settings, _ := p.providers.Get(idle); limited(settings) {
@@ -127,7 +125,7 @@ func (p *planner) planOrdinary(base string) (transport string) {
 		return ""
 	}
 	// The default provider's limits are for each next hop anyway.
-	oneHop := name == provider.Default || p.senderRouting() == "" && (outranked || !p.routesTo(transport))
+	oneHop := name == provider.Default || !p.router.BySender() && (outranked || !p.routesTo(transport))
 	p.addTransport(settings, base, nil, oneHop)
 	if outranked {
 		return ""
@@ -143,10 +141,7 @@ func (p *planner) obstacleToCopying(base string) string {
 	}
 	for _, suffix := range []string{postfix.DestinationDelay, postfix.TransportDelay} {
 		if delay := manager.Value(base + suffix); strings.ContainsAny(delay, "123456789") {
-			setting, found := manager.Setting(base + suffix)
-			if !found {
-				setting.Name = postfix.DefaultFor(suffix)
-			}
+			setting, _ := manager.Limit(base, suffix)
 			return fmt.Sprintf("%s = %s allows one delivery at a time, and would count afresh in each new transport. "+
 				"Remove it, and set rates in postweir.toml instead.", setting.Name, delay)
 		}
@@ -155,30 +150,25 @@ func (p *planner) obstacleToCopying(base string) string {
 		return fmt.Sprintf("defer_transports keeps the mail of %s waiting, and new transports would send it.", base)
 	}
 	for _, name := range []string{routeTable.parameter, "default_transport"} {
-		if setting, _ := p.conf.Program("trivial-rewrite").Setting(name); setting.Service != nil {
+		if setting, _ := p.conf.Resolver().Setting(name); setting.Service != nil {
 			return fmt.Sprintf("master.cf sets %s for the service %s, which outranks main.cf. Move it there.", name, setting.Service.Name)
 		}
 	}
-	if filters := route.ContentFilters(p.conf); p.conf.Value("content_filter") != "" && len(filters) > 0 && len(route.ReturnPorts(p.conf)) == 0 {
-		// A pipe hands mail back through sendmail.
-		if filter := p.conf.Transport(postfix.TransportOf(filters[0])); filter != nil && filter.Command != "pipe" {
-			return fmt.Sprintf("content_filter = %s takes all mail, and no service in master.cf takes it back to be routed.", filters[0])
-		}
+	if filters := route.ContentFilters(p.conf); p.conf.Value("content_filter") != "" && len(filters) > 0 && p.router.KeepsMail(filters[0]) {
+		return fmt.Sprintf("content_filter = %s takes all mail, and no service in master.cf takes it back to be routed.", filters[0])
 	}
 	return ""
 }
 
 // obstacleToRoutes tells why transport_maps must not get our table.
 func (p *planner) obstacleToRoutes() string {
-	if name := p.senderRouting(); name != "" {
-		return fmt.Sprintf("an entry in transport_maps would outrank %s, and send those senders' mail the wrong way. "+
-			"The limits of provider.default, or with a relayhost provider.relayhost, do work beside it.", name)
+	for _, name := range []string{route.SenderTransportMaps, route.SenderRelayMaps} {
+		if len(p.conf.Resolver().List(name)) > 0 {
+			return fmt.Sprintf("an entry in transport_maps would outrank %s, and send those senders' mail the wrong way. "+
+				"The limits of provider.default, or with a relayhost provider.relayhost, do work beside it.", name)
+		}
 	}
-	settings := slices.Clone(p.conf.Settings)
-	for _, service := range p.conf.Services {
-		settings = append(settings, service.Overrides...)
-	}
-	for _, setting := range settings {
+	for _, setting := range p.conf.Assignments() {
 		harmless := setting.Name == "proxy_read_maps" || setting.Name == "address_verify_transport_maps"
 		if !harmless && slices.Contains(postfix.References(setting.Raw), routeTable.parameter) {
 			return fmt.Sprintf("%s refers to $transport_maps, so it would list those domains too, and Postfix might relay to them for anyone. "+
@@ -189,22 +179,22 @@ func (p *planner) obstacleToRoutes() string {
 }
 
 // noteGaps tells where the limits that were planned end.
-func (p *planner) noteGaps(routed, ordinary bool, byMXOnly []provider.Name) {
+func (p *planner) noteGaps(routed, ordinary bool, byMXOnly []string) {
 	if len(p.oneMessageEach) > 0 {
 		p.note("One message a connection for %s: an idle connection escapes Postfix's limit unless all of a transport's mail can reuse it, "+
-			"which takes one next hop and one login. To reuse connections instead, set connections = 0.", join(p.oneMessageEach))
+			"which takes one next hop and one login. To reuse connections instead, set connections = 0.", strings.Join(p.oneMessageEach, ", "))
 	}
 	if len(byMXOnly) > 0 {
 		p.note("No domain is listed for %s, and Postfix picks a transport before it looks up the MX. "+
-			"Add the hosted domains that you send most to under the provider's domains.", join(byMXOnly))
+			"Add the hosted domains that you send most to under the provider's domains.", strings.Join(byMXOnly, ", "))
 	}
 	if !routed {
 		return
 	}
-	if p.nexthop() != "" {
-		p.note("The table of routes names the relay %s. Run this again whenever the relay changes.", p.nexthop())
+	if p.nexthop != "" {
+		p.note("The table of routes names the relay %s. Run this again whenever the relay changes.", p.nexthop)
 	}
-	if p.nexthop() != "" && ordinary {
+	if p.nexthop != "" && ordinary {
 		p.note("Each provider's connections to the relay come on top of those of provider.relayhost.")
 	}
 	for _, table := range p.own.Tables(routeTable.parameter) {
@@ -213,12 +203,4 @@ func (p *planner) noteGaps(routed, ordinary bool, byMXOnly []provider.Name) {
 				`Install the routes only if it has neither: ask with "postmap -q '*' TABLE".`, table.Spec)
 		}
 	}
-}
-
-func join(names []provider.Name) string {
-	texts := make([]string, len(names))
-	for i, name := range names {
-		texts[i] = string(name)
-	}
-	return strings.Join(texts, ", ")
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"postweir/internal/email"
 	"postweir/internal/postfix"
@@ -42,10 +41,10 @@ func (p *planner) addTransport(settings provider.Provider, baseName string, doma
 		t.Connections = concurrency
 	}
 
-	options := []Setting{{"syslog_name", literal(p.conf.Value("syslog_name")) + "/" + t.Name}}
+	options := []Setting{{"syslog_name", postfix.Literal(p.conf.Value("syslog_name")) + "/" + t.Name}}
 	options = append(options, p.connectionOptions(&t, p.conf.For(base), oneHop)...)
-	if own, found := base.Override(statusTable.parameter); found {
-		options = append(options, Setting{own.Name, strings.Join(statusTable.with(p.site, p.conf.For(base)), ",")})
+	if base.Sets(statusTable.parameter) {
+		options = append(options, p.statusOption(base))
 	}
 	t.Master = serviceLines(t.Name, base, processes, options)
 	p.Transports = append(p.Transports, t)
@@ -66,7 +65,7 @@ func (p *planner) connectionOptions(t *Transport, base postfix.Scope, oneHop boo
 	case t.Connections > 0 && t.MessagesPerConnection != 1 && (!oneHop || base.Enabled("smtp_sender_dependent_authentication")):
 		// A cached connection belongs to no process, and serves one next hop and login.
 		t.MessagesPerConnection = 1
-		p.oneMessageEach = append(p.oneMessageEach, t.Provider)
+		p.oneMessageEach = append(p.oneMessageEach, string(t.Provider))
 	}
 	if t.MessagesPerConnection == 1 {
 		options = []Setting{{cacheOnDemand, "no"}, {cacheDestinations, ""}}
@@ -88,8 +87,7 @@ func (p *planner) connectionOptions(t *Transport, base postfix.Scope, oneHop boo
 // siteLimit is the queue manager's limit for a transport if the site has set one, else 0.
 func (p *planner) siteLimit(transport, suffix string) int {
 	manager := p.conf.QueueManager()
-	_, own := manager.Setting(transport + suffix)
-	if _, general := manager.Setting(postfix.DefaultFor(suffix)); !own && !general {
+	if _, set := manager.Limit(transport, suffix); !set {
 		return 0
 	}
 	limit, _ := strconv.Atoi(manager.Value(transport + suffix))
@@ -126,24 +124,14 @@ func serviceLines(name string, base *postfix.Service, processes string, options 
 	lines := []string{fmt.Sprintf("%s unix - %s %s - %s smtp", name, base.Unprivileged, base.Chroot, processes)}
 	for _, own := range base.Overrides {
 		if !slices.ContainsFunc(options, func(ours Setting) bool { return ours.Name == own.Name }) {
-			lines = append(lines, optionLine(own.Name, own.Raw))
+			lines = append(lines, Setting{own.Name, own.Raw}.optionLine())
 		}
 	}
 	for _, option := range options {
-		lines = append(lines, optionLine(option.Name, option.Value))
+		lines = append(lines, option.optionLine())
 	}
 	for _, arg := range base.Args {
 		lines = append(lines, "  "+arg.Text)
 	}
 	return lines
 }
-
-func optionLine(name, value string) string {
-	if strings.ContainsAny(value, " \t") {
-		return fmt.Sprintf("  -o { %s = %s }", name, value)
-	}
-	return fmt.Sprintf("  -o %s=%s", name, value)
-}
-
-// literal keeps a value that was expanded once from being expanded again.
-func literal(value string) string { return strings.ReplaceAll(value, "$", "$$") }

@@ -51,6 +51,8 @@ type site struct {
 	router *route.Routes
 	// ordinary is the route of mail that no table names.
 	ordinary route.Route
+	// nexthop is where all ordinary mail goes, or "" if it goes by MX.
+	nexthop  string
 	tableDir string
 }
 
@@ -68,18 +70,14 @@ func readSite(dir, tableDir string) (*site, error) {
 			return nil, fmt.Errorf("%s, line %d: %s", fault.File, fault.Line, fault.Problem)
 		}
 	}
-	s := &site{conf: conf}
-	s.own, err = withoutOurRoutes(conf)
-	if err != nil {
-		return nil, err
-	}
-	for _, table := range s.routingTables() {
+	s := &site{conf: conf, own: conf.With(routeTable.parameter, strings.Join(routeTable.others(conf.Scope), ", "))}
+	s.router = route.New(s.own)
+	s.ordinary, s.nexthop = s.router.Ordinary(), s.router.OrdinaryNexthop()
+	for _, table := range s.router.TransportTables() {
 		if errors.Is(table.Err, fs.ErrPermission) {
 			return nil, fmt.Errorf("cannot tell which routes to keep: %w (run this as root)", table.Err)
 		}
 	}
-	s.router = route.New(s.own)
-	s.ordinary = s.router.Ordinary()
 	s.tableDir, err = filepath.Abs(cmp.Or(tableDir, statusTable.installedIn(conf), routeTable.installedIn(conf), conf.Dir))
 	if s.tableDir != conf.Dir && (strings.ContainsAny(s.tableDir, ",${}") || strings.ContainsFunc(s.tableDir, unicode.IsSpace)) {
 		return nil, fmt.Errorf("main.cf cannot name a table in %q: choose a folder without blanks, commas, braces or $", s.tableDir)
@@ -87,48 +85,29 @@ func readSite(dir, tableDir string) (*site, error) {
 	return s, err
 }
 
-func withoutOurRoutes(conf *postfix.Config) (*postfix.Config, error) {
-	main, mainErr := postfix.ReadFile(conf.MainFile())
-	master, masterErr := postfix.ReadFile(conf.MasterFile())
-	if err := cmp.Or(mainErr, masterErr); err != nil {
-		return nil, err
-	}
-	override := fmt.Sprintf("\n%s = %s\n", routeTable.parameter, strings.Join(routeTable.others(conf.Scope), ", "))
-	return postfix.Parse(conf.Dir, main+override, master), nil
-}
-
-// routingTables lists the site's tables whose entries name a transport.
-func (s *site) routingTables() []*postfix.Table {
-	resolver := s.own.Program("trivial-rewrite")
-	return slices.Concat(resolver.Tables(routeTable.parameter), resolver.Tables(transportBySender))
-}
-
 // routesTo reports whether one of the site's own lines sends mail to a transport.
 func (s *site) routesTo(transport string) bool {
 	names := func(target string) bool { return postfix.TransportOf(target) == transport }
 	filters, _ := s.own.FilterRules()
-	return names(s.own.Value("relay_transport")) && !s.follows("relay_transport", "default_transport") ||
+	relay, _ := s.own.Setting("relay_transport")
+	followsDefault := slices.Contains(postfix.References(relay.Raw), "default_transport")
+	return names(s.own.Value("relay_transport")) && !followsDefault ||
 		slices.ContainsFunc(filters, func(rule postfix.FilterRule) bool { return names(rule.Target) }) ||
-		slices.ContainsFunc(s.routingTables(), func(table *postfix.Table) bool {
+		slices.ContainsFunc(s.router.TransportTables(), func(table *postfix.Table) bool {
 			return slices.ContainsFunc(table.Entries, func(entry postfix.Entry) bool { return names(entry.Value) })
 		})
 }
 
-// follows reports whether one parameter's value refers to another.
-func (s *site) follows(name, other string) bool {
-	setting, _ := s.conf.Setting(name)
-	return slices.Contains(postfix.References(setting.Raw), other)
+// withOurs lists a parameter's tables with ours last, so that the site's answer for a key wins.
+func (s *site) withOurs(k tableKind, scope postfix.Scope) []string {
+	dir := s.tableDir
+	if dir == s.conf.Dir {
+		dir = "$config_directory"
+	}
+	return append(k.others(scope), k.format+":"+filepath.Join(dir, k.file))
 }
 
-// nexthop is where all ordinary mail goes, or "" if it goes by MX.
-func (s *site) nexthop() string { return s.router.OrdinaryNexthop() }
-
-// senderRouting names the parameter that routes by sender, if one does.
-func (s *site) senderRouting() string {
-	for _, name := range []string{transportBySender, "sender_dependent_relayhost_maps"} {
-		if s.own.Program("trivial-rewrite").Value(name) != "" {
-			return name
-		}
-	}
-	return ""
+// statusOption is the -o that adds our status filter to a service's own.
+func (s *site) statusOption(service *postfix.Service) Setting {
+	return Setting{statusTable.parameter, strings.Join(s.withOurs(statusTable, s.conf.For(service)), ",")}
 }

@@ -26,18 +26,6 @@ const (
 	wakers     = 4
 )
 
-// usage is one way to run postsuper. It prints the confirmation after each id that it has dealt with.
-type usage struct{ flag, queue, confirmation string }
-
-// Each verb names its queue. Without "deferred", -h also takes mail that is
-// being delivered, and releasing that soon after makes the queue manager delete
-// it undelivered.
-var verbs = map[Verb]usage{
-	Release: {"-H", "hold", ": released from hold"},
-	Rehold:  {"-h", "deferred", ": placed on hold"},
-	Expire:  {"-f", "hold", ": released from hold"},
-}
-
 // perform needs root.
 func perform(ctx context.Context, configDir string, order Order) ([]email.QueueID, error) {
 	if err := order.validate(); err != nil {
@@ -53,12 +41,12 @@ func perform(ctx context.Context, configDir string, order Order) ([]email.QueueI
 }
 
 func postsuper(ctx context.Context, configDir string, verb usage, ids []email.QueueID) (done []email.QueueID, err error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
 	var input strings.Builder
 	for _, id := range ids {
 		input.WriteString(string(id) + "\n")
-	}
-	if input.Len() == 0 {
-		return nil, nil
 	}
 	cmd, stderr, err := command(ctx, "postsuper", "-c", configDir, verb.flag, "-", verb.queue)
 	if err == nil {

@@ -9,73 +9,14 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"regexp"
-	"slices"
+	"strings"
 
 	"postweir/internal/email"
 	"postweir/internal/postfix"
 )
-
-// Verb is one of the three things that the daemon does to queued mail.
-type Verb string
-
-// The verbs.
-const (
-	// Release sends held mail on its way. With no ids it only checks that Postfix runs.
-	Release Verb = "release"
-	// Rehold puts deferred mail on hold, and leaves mail in any other queue alone.
-	Rehold Verb = "rehold"
-	// Expire returns held mail to its sender.
-	Expire Verb = "expire"
-)
-
-// MaxOrder is how many ids one order may name.
-const MaxOrder = 1000
-
-// Order asks for one verb on some messages.
-type Order struct {
-	Verb Verb `json:"verb"`
-	// Fresh mail has never been tried, so one scan of the queue wakes it all.
-	Fresh []email.QueueID `json:"fresh,omitempty"`
-	// Tried mail may have a retry time in the future, and is woken one by one.
-	Tried []email.QueueID `json:"tried,omitempty"`
-}
-
-// NotBegunError is the failure of an order that has certainly moved nothing.
-type NotBegunError struct{ Err error }
-
-func (e NotBegunError) Error() string { return e.Err.Error() }
-func (e NotBegunError) Unwrap() error { return e.Err }
-
-// Seconds and microseconds in base 52, "z", and the inode in base 51:
-// postconf(5), enable_long_queue_ids.
-var longID = regexp.MustCompile(`^[0-9B-DF-HJ-NP-TV-Zb-df-hj-np-tv-z]{10,12}z[0-9B-DF-HJ-NP-TV-Zb-df-hj-np-tv-y]{1,12}$`)
-
-// IsLongID reports whether an id has the form that Postfix never uses twice.
-func IsLongID(id email.QueueID) bool { return longID.MatchString(string(id)) }
-
-func (o Order) ids() []email.QueueID { return slices.Concat(o.Fresh, o.Tried) }
-
-func (o Order) validate() error {
-	if _, known := verbs[o.Verb]; !known {
-		return fmt.Errorf("%.20q is not a verb: there are release, rehold and expire", o.Verb)
-	}
-	return validateIDs(o.ids())
-}
-
-func validateIDs(ids []email.QueueID) error {
-	if len(ids) > MaxOrder {
-		return fmt.Errorf("an order of %d ids is over the limit of %d", len(ids), MaxOrder)
-	}
-	for _, id := range ids {
-		if !IsLongID(id) {
-			return fmt.Errorf("%.40q is not a long queue id", id)
-		}
-	}
-	return nil
-}
 
 // Postfix is one instance's queue.
 type Postfix struct {
@@ -109,4 +50,43 @@ func (p Postfix) Check(ctx context.Context) error {
 	}
 	_, err = p.Do(ctx, Order{Verb: Rehold})
 	return err
+}
+
+// ErrDeleteNeedsRoot is why nobody else can delete.
+var ErrDeleteNeedsRoot = errors.New("deleting mail needs root, and postweir queue-helper never does it: use sudo")
+
+// Delete destroys messages on the hold queue, without a bounce, and returns those
+// that it found there. It is no Verb, so that no order to the helper can ask for it.
+func (p Postfix) Delete(ctx context.Context, ids []email.QueueID) (deleted []email.QueueID, err error) {
+	if os.Geteuid() != 0 {
+		return nil, ErrDeleteNeedsRoot
+	}
+	if err := validateIDs(ids); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
+	defer cancel()
+	return postsuper(ctx, p.ConfigDir, usage{"-d", "hold", ": removed"}, ids)
+}
+
+// checkVersion asks with -d, since main.cf may name any version for the SMTP banner.
+func checkVersion(ctx context.Context) error {
+	cmd, stderr, err := command(ctx, "postconf", "-d", "-h", "mail_version")
+	if err != nil {
+		return err
+	}
+	version, err := cmd.Output()
+	if err != nil {
+		return failure("postconf", err, stderr)
+	}
+	return canExpire(strings.TrimSpace(string(version)))
+}
+
+// canExpire refuses a Postfix without the option -f of postsuper(1). There each
+// expiry would fail, and hold up the releases behind it.
+func canExpire(version string) error {
+	if postfix.ParseVersion(version).Before(postfix.Version{3, 5}) {
+		return fmt.Errorf("held mail can be expired only from Postfix 3.5 on, and this is %.20q: upgrade Postfix", version)
+	}
+	return nil
 }

@@ -98,7 +98,7 @@ func (c *Checker) judge(t *transport, p *proof) LimitProof {
 		message := p.name + " is not working. " + result.Evidence
 		if len(c.filterRules) > 0 {
 			rule := c.filterRules[0]
-			message += fmt.Sprintf(" A FILTER action outranks every route, and %s has one: %s.", rule.Parameter, strings.TrimSuffix(describe(rule.Entry), ","))
+			message += fmt.Sprintf(" A FILTER action outranks every route, and %s has one: %s.", rule.Table.Parameter, strings.TrimSuffix(describe(rule.Entry), ","))
 		}
 		c.add(Warning, limitNotWorking, p.at, message, c.remedy(t))
 	case result.Outcome == NotWorking:

@@ -79,10 +79,10 @@ func (c *Checker) findRoutes() {
 	}
 	for _, rule := range c.filterRules {
 		rule.Value = rule.Target
-		r := c.newRoute(c.conf.Scope, rule.Parameter, rule.Entry)
+		r := c.newRoute(c.conf.Scope, rule.Table.Parameter, rule.Entry)
 		// A site that receives mail may mean the filter for that mail alone.
-		if rule.SkippedBy != "" && !c.receivesMail() {
-			r.dead = fmt.Sprintf("%s keeps your own mail from the FILTER action in %s", rule.SkippedBy, rule.Parameter)
+		if rule.Table.SkippedBy != "" && !c.receivesMail() {
+			r.dead = fmt.Sprintf("%s keeps your own mail from the FILTER action in %s", rule.Table.SkippedBy, rule.Table.Parameter)
 			r.fix = "Consult the table before any permit, and leave no_header_body_checks to the service by which a content filter hands mail back."
 		}
 		c.routes = append(c.routes, r)
@@ -116,9 +116,9 @@ func (c *Checker) finalFilter() string {
 		return service != nil && service.Command != "pipe" && len(c.reinjections) == 0
 	}
 	for _, rule := range c.filterRules {
-		if rule.Always && final(rule.Target) && (len(c.conf.Running("smtpd")) == 1 || strings.HasSuffix(rule.Parameter, "_checks")) &&
+		if rule.Always && final(rule.Target) && (len(c.conf.Running("smtpd")) == 1 || strings.HasSuffix(rule.Table.Parameter, "_checks")) &&
 			(len(c.filterRules) == 1 || rule.Table.Patterns() && len(rule.Table.Entries) == 1) {
-			return fmt.Sprintf("FILTER %s in %s (%s)", rule.Target, rule.Parameter, describe(rule.Entry))
+			return fmt.Sprintf("FILTER %s in %s (%s)", rule.Target, rule.Table.Parameter, describe(rule.Entry))
 		}
 	}
 	servers := c.conf.Running("smtpd")

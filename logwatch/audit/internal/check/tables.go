@@ -32,7 +32,7 @@ func (c *Checker) checkTables(ctx context.Context) {
 		}
 	}
 	for _, table := range c.conf.RuleTables() {
-		filters := slices.ContainsFunc(c.filterRules, func(r postfix.FilterRule) bool { return r.Table == table.Table })
+		filters := slices.ContainsFunc(c.filterRules, func(r postfix.FilterRule) bool { return r.Table == table })
 		if filters {
 			c.checkTable(ctx, table.Table, table.Parameter, c.where(c.conf.Scope, table.Parameter))
 		} else if table.Err != nil && len(c.limited) > 0 {

@@ -7,6 +7,18 @@ import (
 	"strings"
 )
 
+// Setting is one assignment, in main.cf or after -o in master.cf.
+type Setting struct {
+	Place
+	Name string
+	// Raw is the value before $expansion.
+	Raw string
+	// Continued holds the indented lines that are part of the value.
+	Continued []Line
+	// Service is nil in main.cf.
+	Service *Service
+}
+
 // Service is one entry of master.cf.
 type Service struct {
 	Place
@@ -51,77 +63,74 @@ func (s *Service) Delivers() bool {
 	return slices.Contains([]string{"smtp", "lmtp", "local", "virtual", "pipe", "error", "discard"}, s.Command)
 }
 
-// Transport finds the service that the queue manager would hand mail to under
-// this name, or nil. An inet service of the same name is not one.
-func (c *Config) Transport(name string) *Service { return c.transport[name] }
+// parser reads the text of main.cf and master.cf, and notes the lines that Postfix cannot use.
+type parser struct{ faults []Fault }
 
-// Running lists the services that run one of these programs.
-func (c *Config) Running(commands ...string) []*Service {
-	var found []*Service
-	for _, s := range c.Services {
-		if slices.Contains(commands, s.Command) {
-			found = append(found, s)
+func (p *parser) fatal(at Place, problem string) {
+	p.faults = append(p.faults, Fault{at, problem, true})
+}
+
+func (p *parser) parseMain(file, text string) (settings []Setting) {
+	lines, faults := logicalLines(file, text)
+	p.faults = append(p.faults, faults...)
+	for _, line := range lines {
+		name, value, ok := cutAssignment(line.text())
+		if !ok {
+			p.fatal(line[0].Place, pasted(notAssignment(line[0].Text), line[0].Text))
+			continue
 		}
+		settings = append(settings, Setting{Place: line[0].Place, Name: name, Raw: value, Continued: line[1:]})
 	}
-	return found
+	return settings
 }
 
-// Program is the view of the first service that runs one of these programs, or
-// main.cf's if there is none.
-func (c *Config) Program(commands ...string) Scope {
-	if running := c.Running(commands...); len(running) > 0 {
-		return c.For(running[0])
+// notAssignment quotes the line's first word only if it is shaped like a
+// parameter's name, since a stray line may be a password.
+func notAssignment(text string) string {
+	const problem = `is not of the form "name = value"`
+	if name, _ := cutName(text); strings.Contains(name, "_") || Builtin(name) {
+		return "the line that begins with " + name + " " + problem
 	}
-	return c.Scope
+	return "the line " + problem
 }
 
-// QueueManager is the view of the program that reads the per-transport limits.
-func (c *Config) QueueManager() Scope { return c.Program("qmgr", "oqmgr", "nqmgr") }
-
-// Chrooted reports whether a service runs in a chroot. Before compatibility
-// level 1 that is the default.
-func (c *Config) Chrooted(service *Service) bool {
-	return service.Chroot == "y" || service.Chroot == "-" && c.Value("compatibility_level") == "0"
-}
-
-func (c *Config) parseMaster(text string) {
-	lines, faults := logicalLines(c.MasterFile(), text)
-	c.Faults = append(c.Faults, faults...)
+// parseMaster sets apart the entries that a later one of the same name and type overrides.
+func (p *parser) parseMaster(file, text string) (services, replaced []*Service) {
+	lines, faults := logicalLines(file, text)
+	p.faults = append(p.faults, faults...)
 	var all []*Service
 	last := map[[2]string]*Service{}
 	for _, line := range lines {
-		if s := c.parseService(line); s != nil {
+		if s := p.parseService(line); s != nil {
 			all = append(all, s)
 			last[[2]string{s.Name, s.Type}] = s
 		}
 	}
 	for _, s := range all {
-		if last[[2]string{s.Name, s.Type}] != s {
-			c.Replaced = append(c.Replaced, s)
-			continue
-		}
-		c.Services = append(c.Services, s)
-		if s.Type == "unix" {
-			c.transport[s.Name] = s
+		if last[[2]string{s.Name, s.Type}] == s {
+			services = append(services, s)
+		} else {
+			replaced = append(replaced, s)
 		}
 	}
+	return services, replaced
 }
 
 var serviceTypes = []string{"inet", "unix", "unix-dgram", "fifo", "pass"}
 
-func (c *Config) parseService(line logicalLine) *Service {
+func (p *parser) parseService(line logicalLine) *Service {
 	w := words(line)
 	if len(w) < 8 || !slices.Contains(serviceTypes, w[1].Text) {
 		problem := "the line is not a service with eight fields, the second of them its type"
 		if w[0].Text == "-o" {
 			problem = "an -o option must be indented, to continue the service above it"
 		}
-		c.Faults = append(c.Faults, Fault{line[0].Place, pasted(problem, line[0].Text), true})
+		p.fatal(line[0].Place, pasted(problem, line[0].Text))
 		return nil
 	}
 	if slices.ContainsFunc(w[2:5], func(flag Line) bool { return !slices.Contains([]string{"y", "n", "-"}, flag.Text) }) {
 		problem := fmt.Sprintf(`the private, unpriv and chroot fields of service %s must each be "y", "n" or "-"`, w[0].Text)
-		c.Faults = append(c.Faults, Fault{line[0].Place, pasted(problem, line[0].Text), true})
+		p.fatal(line[0].Place, pasted(problem, line[0].Text))
 	}
 	s := &Service{
 		Place: line[0].Place, Name: w[0].Text, Type: w[1].Text, Private: w[2].Text, Unprivileged: w[3].Text,
@@ -137,17 +146,17 @@ func (c *Config) parseService(line logicalLine) *Service {
 			w = w[1:]
 			value = w[0].Text
 		}
-		c.addOverride(s, w[0].Place, value)
+		p.addOverride(s, w[0].Place, value)
 	}
 	s.Args = w
 	return s
 }
 
-func (c *Config) addOverride(s *Service, at Place, text string) {
+func (p *parser) addOverride(s *Service, at Place, text string) {
 	name, value, ok := cutAssignment(ungroup(text))
 	if !ok {
 		problem := fmt.Sprintf(`"-o %s" of service %s is not "-o name=value", which takes no blanks around "="`, name, s.Name)
-		c.Faults = append(c.Faults, Fault{at, problem, true})
+		p.fatal(at, problem)
 		return
 	}
 	s.Overrides = append(s.Overrides, Setting{Place: at, Name: name, Raw: value, Service: s})
