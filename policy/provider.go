@@ -81,16 +81,9 @@ type LaneStatus struct {
 	Held        int           `json:"held"`
 }
 
-// Counts are a provider's deliveries since the daemon started, in recipients.
-type Counts struct {
-	Sent     int64 `json:"sent"`
-	Deferred int64 `json:"deferred"`
-	Bounced  int64 `json:"bounced"`
-	// Replies counts the refusals by class.
-	Replies map[maillog.Class]int64 `json:"replies"`
-	// TooFast counts those that blame the send rate.
-	TooFast int64 `json:"too_fast"`
-}
+// Counts are a provider's deliveries since the daemon started, in recipients: Sent,
+// Deferred and Bounced, the Replies that refused by class, and those that said TooFast.
+type Counts = lane.Counts
 
 func describeState(s lane.State, rate limit.Set) LaneStatus {
 	status := LaneStatus{
@@ -257,7 +250,7 @@ func (r providerReport) of(name provider.Name) ProviderStatus {
 	p := ProviderStatus{
 		Name: name, Listed: listed, State: s.State, Rate: rate.String(), CurrentRate: s.CurrentRate, PerSecond: s.PerSecond,
 		Class: s.Class, Reply: s.Reply, HelpURL: s.HelpURL, NextProbe: s.NextProbe,
-		Held: r.held[name], Counts: Counts(r.counts[name]), Lanes: lanes,
+		Held: r.held[name], Counts: r.counts[name], Lanes: lanes,
 	}
 	if p.Replies == nil {
 		p.Replies = map[maillog.Class]int64{}
@@ -272,7 +265,7 @@ func (r providerReport) of(name provider.Name) ProviderStatus {
 // of its whole way out where it has none of its own.
 func (r providerReport) laneStatus(id lane.ID) LaneStatus {
 	state, way := r.states[id], r.states[id.Way()]
-	state.Pause = cmp.Or(state.Pause, way.Pause, r.states[lane.ID{Provider: id.Provider}].Pause)
+	state.Pause = cmp.Or(state.Pause, way.Pause, r.states[id.Whole()].Pause)
 	if !state.Backoff.Stopped() && (way.Backoff.Stopped() || !state.Troubled()) {
 		state.Backoff = way.Backoff
 	}

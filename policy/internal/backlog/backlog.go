@@ -10,6 +10,7 @@
 package backlog
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -213,12 +214,7 @@ func (b *Backlog) LeastImportant(name Gate) (id email.QueueID, found bool) {
 	if g == nil {
 		return "", false
 	}
-	least := g.groups[0]
-	for _, other := range g.groups {
-		if other.class.Priority < least.class.Priority {
-			least = other
-		}
-	}
+	least := slices.MinFunc(g.groups, func(a, b *group) int { return cmp.Compare(a.class.Priority, b.class.Priority) })
 	return least.lines[0].messages[0].id, true
 }
 

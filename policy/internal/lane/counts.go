@@ -21,10 +21,13 @@ const (
 
 // Counts are a provider's deliveries since the daemon started, in recipients.
 type Counts struct {
-	Sent, Deferred, Bounced int64
-	// Replies counts the refusals by class, and TooFast those that blame the send rate.
-	Replies map[maillog.Class]int64
-	TooFast int64
+	Sent     int64 `json:"sent"`
+	Deferred int64 `json:"deferred"`
+	Bounced  int64 `json:"bounced"`
+	// Replies counts the refusals by class.
+	Replies map[maillog.Class]int64 `json:"replies"`
+	// TooFast counts those that blame the send rate.
+	TooFast int64 `json:"too_fast"`
 }
 
 func (c *Counts) count(line *maillog.Event) {

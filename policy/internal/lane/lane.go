@@ -43,6 +43,9 @@ func (id ID) IsStream() bool { return id.Domain != Bounces && id.Domain != Forwa
 // Way names all lanes of the same way out.
 func (id ID) Way() ID { return ID{Provider: id.Provider, Transport: id.Transport} }
 
+// Whole names the whole provider.
+func (id ID) Whole() ID { return ID{Provider: id.Provider} }
+
 // String is the name by which a lane is shown, stored and shared: "google",
 // "google/news.example", "google/news.example/bulk" or "google/all/bulk".
 func (id ID) String() string {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	"postweir/internal/config"
@@ -20,6 +19,7 @@ const (
 	throttleMemory    = 10 * time.Minute
 	recipientsToBlock = 3
 	blockMemory       = 24 * time.Hour
+	maxRecipients     = 8
 
 	// lanesToWiden is how many lanes must be refused, with no success between, to stop their whole way out.
 	lanesToWiden = 3
@@ -68,11 +68,15 @@ const (
 	conclusive
 )
 
+func (e evidence) suffices(recipients, wanted int) bool {
+	return e == conclusive || e == needsRecipients && recipients >= wanted
+}
+
 // lane is a State with the recent replies that may change it.
 type lane struct {
 	State
 	id                       ID
-	throttledFor, blockedFor backoff.Recipients
+	throttledFor, blockedFor refused[email.Address]
 	attempts                 backoff.Gauge
 	accepted                 backoff.RunCounter
 	lastUsed                 time.Time
@@ -81,8 +85,7 @@ type lane struct {
 	// alertSubject is set while it has an alert.
 	alertSubject string
 	// refusedDomains is kept for a whole way out: its lanes that were refused since the last success.
-	refusedDomains []email.Domain
-	lastRefusal    time.Time
+	refusedDomains refused[email.Domain]
 	// beforeGuess is its earlier backoff, while it is stopped and no further lane has confirmed that.
 	beforeGuess *backoff.State
 	// streams is kept for a whole provider.
@@ -112,7 +115,7 @@ func (l *lane) hear(cfg *config.Config, r Reply, weight evidence, now time.Time)
 			l.Backoff = l.Backoff.PutOffUrgent(l.inputs(cfg, now), now)
 		}
 	case r.Line.Status == maillog.Sent:
-		l.blockedFor = backoff.Recipients{}
+		l.blockedFor.clear()
 		l.accepted.Add(now)
 		if l.Troubled() {
 			l.Backoff = b.Success(r.Begun, l.inputs(cfg, now), now)
@@ -129,23 +132,22 @@ func (l *lane) hearObjection(cfg *config.Config, r Reply, weight evidence, now t
 	if !b.Stopped() && !b.ReplyCounts(r.Begun) {
 		return
 	}
-	enough := func(recipients, wanted int) bool {
-		return weight == conclusive || weight == needsRecipients && recipients >= wanted
-	}
-	step := b.Strike
+	// On a stopped lane, the refusal of a probe is enough.
+	step, confirmed := b.Strike, b.Stopped() && b.ReplyCounts(r.Begun)
 	switch {
-	case cause.Class == maillog.Blocked && b.Phase != backoff.Blocked && enough(l.blockedFor.Add(r.Recipient, blockMemory, now), recipientsToBlock):
-		step = b.Block
-	case b.Stopped():
-		if !b.ReplyCounts(r.Begun) {
-			return
+	case cause.Class == maillog.Blocked && b.Phase != backoff.Blocked:
+		recipients := l.blockedFor.add(r.Recipient, maxRecipients, blockMemory, now)
+		if weight.suffices(recipients, recipientsToBlock) {
+			step, confirmed = b.Block, true
 		}
-	case cause.Class == maillog.Blocked:
-		return
-	case !enough(l.throttledFor.Add(r.Recipient, throttleMemory, now), l.recipientsToPause(cfg, cause)):
+	case !b.Stopped():
+		recipients := l.throttledFor.add(r.Recipient, maxRecipients, throttleMemory, now)
+		confirmed = weight.suffices(recipients, l.recipientsToPause(cfg, cause))
+	}
+	if !confirmed {
 		return
 	}
-	l.throttledFor = backoff.Recipients{}
+	l.throttledFor.clear()
 	cause.HelpURL = fmt.Sprintf("%.*s", maxReplyLength, cause.HelpURL)
 	reply := fmt.Sprintf("%.*s", maxReplyLength, email.Printable(r.Line.Reply))
 	l.Backoff = step(cause, reply, l.inputs(cfg, now), now)
@@ -170,19 +172,20 @@ func (l *lane) hearFromLane(cfg *config.Config, r Reply, several bool, now time.
 	before, weight := l.Backoff, needsRecipients
 	switch {
 	case r.Line.Status == maillog.Sent:
-		l.refusedDomains = nil
+		l.refusedDomains.clear()
 		if before.Stopped() && several && !r.Begun.Before(before.Struck) {
 			l.reopen(now)
 		}
 	case !r.Objects():
 	case !before.Stopped():
-		if l.countRefused(r.Lane.Domain, now) < lanesToWiden {
+		lanes := l.refusedDomains.add(r.Lane.Domain, lanesToWiden, throttleMemory, now)
+		if lanes < lanesToWiden {
 			weight = recordOnly
 		}
 	case !before.ReplyCounts(r.Begun):
-	case slices.Contains(l.refusedDomains, r.Lane.Domain):
+	case slices.Contains(l.refusedDomains.names, r.Lane.Domain):
 		// That lane was known to be refused, so its probe has told nothing of the others.
-		l.refusedDomains = slices.DeleteFunc(l.refusedDomains, func(d email.Domain) bool { return d == r.Lane.Domain })
+		l.refusedDomains.forget(func(d email.Domain) bool { return d == r.Lane.Domain })
 		l.Backoff = before.ProbeAgain(0, now)
 		return
 	default:
@@ -201,23 +204,12 @@ func (l *lane) hearFromLane(cfg *config.Config, r Reply, several bool, now time.
 // Only a limit on its rate, confirmed by a further lane, still holds for them all.
 func (l *lane) reopen(now time.Time) {
 	if guess := l.beforeGuess; guess != nil {
-		l.resumeBackoff(true, now)
+		l.resume(true, now)
 		l.Backoff = *guess
 		l.Backoff.Resumed, l.Backoff.Changed = now, now
 		return
 	}
-	l.resumeBackoff(l.Backoff.Cause.Class != maillog.RateLimited, now)
-}
-
-func (l *lane) countRefused(domain email.Domain, now time.Time) int {
-	if now.Sub(l.lastRefusal) > throttleMemory {
-		l.refusedDomains = nil
-	}
-	l.lastRefusal = now
-	if len(l.refusedDomains) < lanesToWiden && !slices.Contains(l.refusedDomains, domain) {
-		l.refusedDomains = append(l.refusedDomains, email.Domain(strings.Clone(string(domain))))
-	}
-	return len(l.refusedDomains)
+	l.resume(l.Backoff.Cause.Class != maillog.RateLimited, now)
 }
 
 // recipientsToPause is one where a pause slows a single domain, or where our own
@@ -255,14 +247,12 @@ func (l *lane) countForWarmup(days []int, r Reply, now time.Time) {
 	}
 }
 
-// resume ends any pause or block. With fullRate it ends the reduced rate too.
+// resume ends a pause or block by the provider. With fullRate it ends the reduced rate too.
 func (l *lane) resume(fullRate bool, now time.Time) {
-	l.Pause = NotPaused
-	l.resumeBackoff(fullRate, now)
-}
-
-func (l *lane) resumeBackoff(fullRate bool, now time.Time) {
-	l.throttledFor, l.blockedFor, l.refusedDomains, l.beforeGuess = backoff.Recipients{}, backoff.Recipients{}, nil, nil
+	l.throttledFor.clear()
+	l.blockedFor.clear()
+	l.refusedDomains.clear()
+	l.beforeGuess = nil
 	if fullRate {
 		l.Backoff = backoff.Reset(now)
 	} else if l.Backoff.Stopped() {

@@ -5,20 +5,14 @@ import (
 	"encoding/json"
 	"time"
 
-	"postweir/internal/provider"
 	"postweir/policy/internal/backoff"
+	"postweir/policy/internal/share"
 )
-
-// Peers are the site's other hosts. policy.Peers has the contract.
-type Peers interface {
-	Publish(name provider.Name, state []byte)
-	Updates() <-chan map[provider.Name][]byte
-}
 
 // sharedVersion is the format in which hosts exchange their backoff. A host that
 // knows no lanes reads only version 1, and would take a lane's name for a domain.
 func sharedVersion(id ID) int {
-	if id == (ID{Provider: id.Provider}) {
+	if id == id.Whole() {
 		return 1
 	}
 	return 2
@@ -30,38 +24,18 @@ type sharedState struct {
 }
 
 // Share exchanges each lane's backoff with the other hosts, until ctx ends.
-func (t *Table) Share(ctx context.Context, peers Peers) {
-	updates := peers.Updates()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-t.sharer:
-			t.publish(peers)
-		case states, open := <-updates:
-			if !open {
-				updates = nil
-			}
-			for name, data := range states {
-				t.adopt(Parse(string(name)), data)
-			}
-		}
-	}
-}
-
-func (t *Table) publish(peers Peers) {
-	t.mu.Lock()
-	unshared := t.unshared
-	t.unshared = map[ID]bool{}
-	t.mu.Unlock()
-	for id := range unshared {
+func (t *Table) Share(ctx context.Context, peers share.Peers) {
+	ours := func(name string) []byte {
+		id := Parse(name)
 		data, _ := json.Marshal(sharedState{sharedVersion(id), t.Get(id).Backoff}) // only plain fields
-		peers.Publish(provider.Name(id.String()), data)
+		return data
 	}
+	share.Exchange(ctx, peers, &t.announcer.unshared, ours, t.adopt)
 }
 
 // adopt takes another host's state if it is the newer one.
-func (t *Table) adopt(id ID, data []byte) {
+func (t *Table) adopt(name string, data []byte) {
+	id := Parse(name)
 	var theirs sharedState
 	if json.Unmarshal(data, &theirs) != nil || theirs.Version != sharedVersion(id) {
 		return // this host will learn it from its own log

@@ -99,7 +99,7 @@ func (p *pacer) catchUp() {
 			p.Tickets.Revisit(t.ID)
 		}
 	}
-	if stops := p.Stops.Changes(); len(stops) > 0 {
+	if stops := p.Stops.Changes.Take(); len(stops) > 0 {
 		for t := range p.Tickets.All() {
 			if names := t.Names(cfg); t.Stored && slices.ContainsFunc(names[:], func(name source.Name) bool { return stops[name] }) {
 				p.Tickets.Revisit(t.ID)
@@ -109,9 +109,10 @@ func (p *pacer) catchUp() {
 	for _, t := range p.Tickets.Changes() {
 		p.place(&t, now)
 	}
-	for id, change := range p.Lanes.Changes() {
+	for change := range p.Lanes.Changes.Take() {
+		id := change.Lane
 		p.Backlog.Open(budget.LaneGate(id), now)
-		switch change {
+		switch change.Of {
 		case lane.WarmupDay:
 			p.Backlog.Retry(everyLine, now)
 		case lane.Stopping:

@@ -79,7 +79,8 @@ func (r Reconciler) unconfirmedFor(age time.Duration) (ids []email.QueueID) {
 }
 
 func (r Reconciler) listingDue(sinceLast time.Duration) bool {
-	if r.Health.takeListingWanted() || sinceLast > overdue && len(r.Windows.Unanswered(overdue)) > 0 {
+	wanted := r.Health.takeListingWanted()
+	if wanted || sinceLast > overdue && len(r.Windows.Unanswered(overdue)) > 0 {
 		return true
 	}
 	if sinceLast >= routineListing {
@@ -137,9 +138,12 @@ func (r Reconciler) compare(ctx context.Context, places map[email.QueueID]queue.
 				r.Health.WantListing()
 			}
 		case !listed:
-			r.notListed(&t)
-		case r.listed(&t, place) == ticket.Releasing:
-			toWake = append(toWake, t)
+			r.noteUnlisted(&t)
+		default:
+			after := r.noteListed(&t, place)
+			if after == ticket.Releasing {
+				toWake = append(toWake, t)
+			}
 		}
 	}
 	// postsuper -H only moves mail to the deferred queue. These got no further.
@@ -156,8 +160,8 @@ func (r Reconciler) compare(ctx context.Context, places map[email.QueueID]queue.
 	}
 }
 
-// notListed waits for a second listing, since one misses a message that moves meanwhile.
-func (r Reconciler) notListed(t *ticket.Ticket) {
+// noteUnlisted waits for a second listing, since one misses a message that moves meanwhile.
+func (r Reconciler) noteUnlisted(t *ticket.Ticket) {
 	r.Windows.Free(t.ID)
 	if (t.State() == ticket.Unconfirmed || t.State() == ticket.Held) && time.Since(t.Arrived) < commitTime {
 		return
@@ -177,8 +181,8 @@ var listedIn = map[queue.Name]ticket.Event{
 	queue.Hold: ticket.ListedOnHold, queue.Deferred: ticket.ListedDeferred, queue.Incoming: ticket.ListedIncoming,
 }
 
-// listed notes where a message is, and returns its state after that.
-func (r Reconciler) listed(t *ticket.Ticket, place queue.Name) ticket.State {
+// noteListed notes where a message is, and returns its state after that.
+func (r Reconciler) noteListed(t *ticket.Ticket, place queue.Name) ticket.State {
 	if t.Unlisted > 0 {
 		r.Tickets.Update(t.ID, func(t *ticket.Ticket) { t.Unlisted = 0 })
 	}

@@ -3,16 +3,12 @@ package source
 import (
 	"context"
 	"encoding/json"
+	"sync"
 	"time"
 
-	"postweir/internal/provider"
+	"postweir/internal/wake"
+	"postweir/policy/internal/share"
 )
-
-// Peers are the site's other hosts. policy.Peers has the contract; the names are those of Name.String.
-type Peers interface {
-	Publish(name provider.Name, state []byte)
-	Updates() <-chan map[provider.Name][]byte
-}
 
 const (
 	sharedVersion = 1
@@ -28,55 +24,35 @@ type sharedStop struct {
 }
 
 // Share keeps the stops alike on all hosts, until ctx ends. The latest order about a name wins.
-func (s *Stops) Share(ctx context.Context, peers Peers) {
-	updates, offer := peers.Updates(), time.After(firstOffer)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.sharer:
-		case <-offer:
-			s.offerAll()
-			offer = time.After(laterOffer)
-		case states, open := <-updates:
-			if !open {
-				updates = nil
-			}
-			for key, data := range states {
-				s.adopt(Parse(string(key)), data)
-			}
-		}
-		for _, stop := range s.takeUnshared() {
-			data, _ := json.Marshal(sharedStop{sharedVersion, stop}) // only plain fields
-			peers.Publish(provider.Name(stop.Name.String()), data)
-		}
+func (s *Stops) Share(ctx context.Context, peers share.Peers) {
+	var exchange sync.WaitGroup
+	exchange.Go(func() { share.Exchange(ctx, peers, &s.unshared, s.encode, s.adopt) })
+	for wait := firstOffer; wake.Sleep(ctx, wait); wait = laterOffer {
+		s.offerAll()
 	}
+	exchange.Wait()
+}
+
+func (s *Stops) encode(key string) []byte {
+	data, _ := json.Marshal(sharedStop{sharedVersion, s.Get(Parse(key))}) // only plain fields
+	return data
 }
 
 func (s *Stops) offerAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name := range s.stops {
-		s.unshared[name] = true
+		s.unshared.Add(name.String())
 	}
-}
-
-func (s *Stops) takeUnshared() (stops []Stop) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for name := range s.unshared {
-		stops = append(stops, s.stops[name])
-	}
-	clear(s.unshared)
-	return stops
 }
 
 // adopt takes another host's order if it is the later one, and otherwise corrects that host.
-func (s *Stops) adopt(name Name, data []byte) {
+func (s *Stops) adopt(key string, data []byte) {
 	var theirs sharedStop
 	if json.Unmarshal(data, &theirs) != nil || theirs.Version != sharedVersion {
 		return
 	}
+	name := Parse(key)
 	theirs.Name = name
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -84,6 +60,6 @@ func (s *Stops) adopt(name Name, data []byte) {
 	case theirs.Since.After(ours.Since):
 		s.put(theirs.Stop)
 	case theirs.Since.Before(ours.Since):
-		s.unshared[name] = true
+		s.unshared.Add(name.String())
 	}
 }

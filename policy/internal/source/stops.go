@@ -1,7 +1,6 @@
 package source
 
 import (
-	"maps"
 	"sync"
 	"time"
 
@@ -44,18 +43,20 @@ func (s Stop) Keeps() bool { return s.State == Frozen || s.State == Paused }
 
 // Stops is safe for concurrent use.
 type Stops struct {
-	bucket        *ticketdb.Bucket
-	pacer, sharer wake.Signal
+	// Changes are the names that the pacer has yet to look at.
+	Changes wake.Pending[Name]
+
+	bucket *ticketdb.Bucket
+	// unshared are the names that the other hosts have yet to hear of.
+	unshared wake.Pending[string]
 
 	mu    sync.RWMutex
 	stops map[Name]Stop
-	// changed are the names that the pacer has yet to look at, and unshared those that the other hosts have yet to hear of.
-	changed, unshared map[Name]bool
 }
 
 // LoadStops reads the stored stops. The signal is sent whenever there are Changes.
 func LoadStops(file *ticketdb.File, pacer wake.Signal) (*Stops, error) {
-	s := &Stops{pacer: pacer, sharer: wake.New(), stops: map[Name]Stop{}, changed: map[Name]bool{}, unshared: map[Name]bool{}}
+	s := &Stops{Changes: wake.Pending[Name]{Added: pacer}, unshared: wake.Pending[string]{Added: wake.New()}, stops: map[Name]Stop{}}
 	restore := func(key string, stop Stop) {
 		stop.Name = Parse(key)
 		s.stops[stop.Name] = stop
@@ -136,26 +137,13 @@ func (s *Stops) order(stop Stop) {
 		stop.Since = before.Add(time.Millisecond)
 	}
 	s.put(stop)
-	s.unshared[stop.Name] = true
-	s.sharer.Send()
+	s.unshared.Add(stop.Name.String())
 }
 
 func (s *Stops) put(stop Stop) {
-	s.stops[stop.Name], s.changed[stop.Name] = stop, true
+	s.stops[stop.Name] = stop
 	s.bucket.Changed(stop.Name.String())
-	s.pacer.Send()
-}
-
-// Changes returns the names whose state may have changed since the last call.
-func (s *Stops) Changes() map[Name]bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.changed) == 0 {
-		return nil
-	}
-	changed := maps.Clone(s.changed)
-	clear(s.changed)
-	return changed
+	s.Changes.Add(stop.Name)
 }
 
 // Tidy forgets the stops that ended long ago.
@@ -165,7 +153,7 @@ func (s *Stops) Tidy() {
 	for name, stop := range s.stops {
 		if stop.State == Active && time.Since(stop.Since) > endedKept {
 			delete(s.stops, name)
-			delete(s.unshared, name)
+			s.unshared.Remove(name.String())
 			s.bucket.Changed(name.String())
 		}
 	}
