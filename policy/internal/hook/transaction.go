@@ -2,7 +2,6 @@ package hook
 
 import (
 	"hash/maphash"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -35,6 +34,17 @@ type transaction struct {
 	charged  time.Time
 	// ended is set once Postfix has the whole message.
 	ended bool
+
+	// Most messages have one recipient. With room for that here, the garbage
+	// collector has half as many objects to visit.
+	firstAdmitted [5]uint64
+	firstReceipt  [1]budget.Receipt
+}
+
+func newTransaction() *transaction {
+	tx := new(transaction)
+	tx.admitted, tx.receipts = tx.firstAdmitted[:0], tx.firstReceipt[:0]
+	return tx
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -62,7 +72,7 @@ func (tx *transaction) admit(r *request.Request, gates []backlog.Gate, receipt b
 	if len(tx.admitted) >= maxRemembered {
 		return
 	}
-	tx.admitted = append(slices.Grow(tx.admitted, 1+len(gates)), recipientHash(r))
+	tx.admitted = append(tx.admitted, recipientHash(r))
 	for _, gate := range gates {
 		tx.admitted = append(tx.admitted, maphash.Comparable(hashSeed, gate))
 	}
@@ -81,30 +91,27 @@ func (tx *transaction) abandon() []budget.Receipt {
 	return receipts
 }
 
-// transactionKey has the client too, since several hosts may share one policy server.
-type transactionKey struct {
-	instance string
-	client   netip.AddrPort
-}
-
 // transactions is shared by all connections, since a repeat comes on a new one.
 type transactions struct {
-	byKey *lru.Cache[transactionKey, *transaction]
-	byID  *lru.Cache[email.QueueID, *transaction]
+	// byInstance is keyed by a hash of the instance and the client, since several
+	// hosts may share one policy server.
+	byInstance *lru.Cache[uint64, *transaction]
+	byID       *lru.Cache[email.QueueID, *transaction]
 }
 
 func newTransactions() transactions {
-	byKey, _ := lru.New[transactionKey, *transaction](maxTransactions) // it fails only for a size below one
+	byInstance, _ := lru.New[uint64, *transaction](maxTransactions) // it fails only for a size below one
 	byID, _ := lru.New[email.QueueID, *transaction](maxTransactions)
-	return transactions{byKey, byID}
+	return transactions{byInstance, byID}
 }
 
 func (ts transactions) of(r *request.Request) *transaction {
-	tx := new(transaction)
+	tx := newTransaction()
 	if r.Instance == "" {
 		return tx
 	}
-	if known, found, _ := ts.byKey.PeekOrAdd(transactionKey{r.Instance, r.Client}, tx); found {
+	key := maphash.String(hashSeed, r.Instance) ^ maphash.Comparable(hashSeed, r.Client)
+	if known, found, _ := ts.byInstance.PeekOrAdd(key, tx); found {
 		tx = known
 	}
 	if r.QueueID != "" {
