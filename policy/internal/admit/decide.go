@@ -143,7 +143,7 @@ func (a *Decider) byLimits(r *request, quotas []budget.Quota) Verdict {
 		return v
 	}
 	v.Action = event.Refused
-	if r.mayHold && v.Obstacle.Gate != (backlog.Gate{}) {
+	if r.mayHold && v.Obstacle.Gate != budget.NoGate {
 		a.holdIfPossible(r, &v, quotas)
 	}
 	return v

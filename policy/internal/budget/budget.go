@@ -60,7 +60,10 @@ var (
 	FloodGate   = backlog.Gate{Kind: globalKind, Name: "flood", Shared: true}
 )
 
-// IsCeiling reports whether a gate is one of those two.
+// NoGate is that of a quota: mail over a quota is refused, so none waits for it.
+var NoGate backlog.Gate
+
+// IsCeiling reports whether a gate is CeilingGate or FloodGate.
 func IsCeiling(gate backlog.Gate) bool { return gate.Kind == globalKind }
 
 var ceilingKey = limit.NewKey(globalKind)
@@ -80,7 +83,7 @@ const UntilOpened = time.Minute
 
 // Obstacle is why a message cannot go now.
 type Obstacle struct {
-	// Gate is the zero Gate for a quota, for which no mail waits.
+	// Gate is where it would wait, or NoGate.
 	Gate backlog.Gate
 	Wait time.Duration
 	// Limit and Why are for our log, and Reason is for the SMTP client.

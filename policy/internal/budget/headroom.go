@@ -56,12 +56,15 @@ func (f *Floods) headroom(cfg *config.Config, class backlog.Class, now time.Time
 	_, isLogin := class.Source.Login()
 	f.firstSource = cmp.Or(f.firstSource, class.Source)
 	f.severalSources = f.severalSources || isLogin || class.Bulk || class.Source != f.firstSource && strings.Contains(string(class.Source), ".")
+	if !f.severalSources {
+		return 0
+	}
 	// Low and bulk mail always leaves it, or it would overtake a flood of normal mail.
 	minor := class.Priority == email.Low || class.Bulk && class.Priority != email.Urgent
 	flood := f.recent(class)*floodShare > window.Count
 	// Many small sources that fill the ceiling together would otherwise starve the floods.
 	crowd := f.recent(smallSources(class.Priority)) > window.Count
-	if f.severalSources && (minor || flood || crowd) {
+	if minor || flood || crowd {
 		return cfg.Policy.UrgentReserve / 2
 	}
 	return 0

@@ -1,7 +1,6 @@
 package budget
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"postweir/internal/limit"
 	"postweir/internal/provider"
 	"postweir/policy/internal/backlog"
-	"postweir/policy/internal/backoff"
 	"postweir/policy/internal/lane"
 )
 
@@ -33,17 +31,22 @@ type Plan struct {
 
 // Plan charges nothing.
 func (rt Router) Plan(cfg *config.Config, d *Demand, now time.Time) Plan {
-	p := Plan{Routes: rt.Routes(cfg, d.From, d.Recipients), Budgets: make([]Budget, 0, 2), Gates: make([]backlog.Gate, 0, 4), class: d.class(), lanes: rt.Lanes}
-	stopped := rt.findStop(&p, d, now)
+	routes := rt.Routes(cfg, d.From, d.Recipients)
+	stops := rt.findStops(routes, d, now)
+	p := Plan{
+		Routes: routes, Budgets: make([]Budget, 0, 2), Gates: make([]backlog.Gate, 0, 4),
+		Stop: stops.obstacle, Probe: stops.probe, class: d.class(), lanes: rt.Lanes,
+	}
 	if len(cfg.Policy.Global) > 0 {
 		p.Budgets = append(p.Budgets, rt.ceiling(cfg, d, now))
 	}
 	first := len(p.Budgets)
 	for _, r := range p.Routes {
 		p.Budgets = rt.appendBudgets(p.Budgets, cfg, d, r)
-		if !d.urgent() && !d.NoBackoff && !slices.Contains(stopped, r.Lane) {
-			p.addGate(LaneGate(r.Lane))
-			p.addGate(r.WindowGate())
+		if !d.urgent() && !d.NoBackoff && !slices.Contains(stops.ignored, r.Lane) {
+			window := r.WindowGate()
+			p.addGate(backlog.Gate{Kind: laneKind, Name: window.Name})
+			p.addGate(window)
 		}
 	}
 	if len(p.Routes) > 1 {
@@ -130,60 +133,6 @@ func campaignRate(cfg *config.Config, campaign email.Campaign) limit.Set {
 	return cfg.Policy.Campaigns["default"]
 }
 
-// findStop sets the plan's Stop or Probe. One provider's trouble must not slow
-// another, so a backoff keeps only a message that has no healthy route. It returns
-// the stopped lanes on which the message goes all the same.
-func (rt Router) findStop(p *Plan, d *Demand, now time.Time) (stopped []lane.ID) {
-	var soonest lane.ID
-	var state lane.State
-	healthy := false
-	for _, r := range p.Routes {
-		own, way := r.Lane, r.Lane.Way()
-		for _, id := range slices.Compact([]lane.ID{{Provider: r.Provider}, {Provider: own.Provider}, way, own}) {
-			if rt.Lanes.Get(id).Pause.Stops(d.Priority) {
-				p.Stop = rt.stoppedAt(id, "paused by the operator", UntilOpened)
-				return nil
-			}
-		}
-		// A lane that is stopped on its own evidence keeps its own time for probes.
-		id, s := own, rt.Lanes.Get(own)
-		if !d.keptBy(s) {
-			id, s = way, rt.Lanes.Get(way)
-		}
-		if !d.keptBy(s) || d.admittedAt(LaneGate(own)) {
-			healthy = true
-			continue
-		}
-		if len(stopped) == 0 || s.Backoff.NextProbe(d.urgent()).Before(state.Backoff.NextProbe(d.urgent())) {
-			soonest, state = id, s
-		}
-		stopped = append(stopped, r.Lane)
-	}
-	if len(stopped) == 0 {
-		return nil
-	}
-	// Local recipients wait out a short trouble. Otherwise an application that
-	// copies all its mail to an archive would never back off.
-	healthy = healthy || d.AlsoLocal && state.LongTrouble()
-	if wait := state.Backoff.NextProbe(d.urgent()).Sub(now); wait <= 0 {
-		p.Probe = new(soonest)
-	} else if !healthy {
-		p.Stop = rt.stoppedAt(soonest, fmt.Sprintf("%s after a reply of class %s", state.Backoff.Phase, state.Backoff.Cause.Class), wait)
-	}
-	if !healthy {
-		return nil
-	}
-	return stopped
-}
-
-// keptBy reports whether a lane's backoff stops this mail. A pause never has urgent mail refused.
-func (d *Demand) keptBy(s lane.State) bool {
-	if d.urgent() && s.Backoff.Phase == backoff.Paused {
-		return !d.NoBackoff && !d.NoHold && s.Backoff.PausesUrgent(d.Retry)
-	}
-	return !d.NoBackoff && s.Backoff.Stopped()
-}
-
 func (p *Plan) addGate(gate backlog.Gate) {
 	if !slices.Contains(p.Gates, gate) {
 		p.Gates = append(p.Gates, gate)
@@ -211,33 +160,4 @@ func (p *Plan) Behind(gate backlog.Gate) *Obstacle {
 		o.Limit = p.Budgets[i].Title() + " " + p.Budgets[i].Limits.String()
 	}
 	return o
-}
-
-// LineKey is the same for messages that wait for the same things.
-func LineKey(cfg *config.Config, d *Demand, routes []Route) backlog.Key {
-	key := backlog.Key{Class: d.class(), Mixed: d.AlsoLocal}
-	var needs []string
-	for _, r := range routes {
-		key.Mixed = key.Mixed || r.Provider != routes[0].Provider || r.Lane != routes[0].Lane
-		needs = append(needs, need(providerKind, r.Provider), need(providerKind, r.Lane.Provider), need(r.WindowGate().Kind, r.Lane.String()))
-		if len(cfg.Policy.Domains[r.Domain]) > 0 {
-			needs = append(needs, need(domainKind, r.Domain))
-		}
-	}
-	if d.NoBackoff {
-		needs = append(needs, "no backoff\n")
-	}
-	if len(campaignRate(cfg, d.Campaign)) > 0 {
-		needs = append(needs, need(campaignKind, d.Campaign))
-	}
-	slices.Sort(needs)
-	key.Needs = strings.Join(slices.Compact(needs), "")
-	return key
-}
-
-func need[Name ~string](kind string, name Name) string { return kind + " " + string(name) + "\n" }
-
-// NeedsProvider reports whether a line's mail passes through a provider.
-func NeedsProvider(key backlog.Key, name provider.Name) bool {
-	return strings.Contains(key.Needs, need(providerKind, name))
 }

@@ -7,7 +7,6 @@ import (
 
 	"postweir/internal/config"
 	"postweir/internal/limit"
-	"postweir/policy/internal/backlog"
 	"postweir/policy/internal/source"
 )
 
@@ -35,7 +34,7 @@ func Quotas(cfg *config.Config, names *source.Names, sender string, recipients i
 
 func quotaBudget(table *config.Quota, name source.Name, recipients int) Budget {
 	if table.Pool == config.PoolEach {
-		return newBudget(quotaKind, name.String(), table.Rate, recipients, backlog.Gate{})
+		return newBudget(quotaKind, name.String(), table.Rate, recipients, NoGate)
 	}
 	title := fmt.Sprintf("of all %ss", name.Kind)
 	if at := strings.LastIndexByte(name.Value, '@'); table.Pool == config.PoolDomain && at >= 0 {
@@ -43,7 +42,7 @@ func quotaBudget(table *config.Quota, name source.Name, recipients int) Budget {
 	} else if table.Pool == config.PoolDomain {
 		title = fmt.Sprintf("of the %ss without a domain", name.Kind)
 	}
-	b := newBudget(quotaKind, title, table.Rate, recipients, backlog.Gate{})
+	b := newBudget(quotaKind, title, table.Rate, recipients, NoGate)
 	b.Key = limit.NewKey(quotaKind, title, table.Pattern.String()) // two tables share no pool
 	return b
 }

@@ -1,7 +1,6 @@
 package budget
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -136,12 +135,4 @@ func (r Route) WindowGate() backlog.Gate {
 		gate.Kind = hostedWindowKind
 	}
 	return gate
-}
-
-// LaneTitle names a lane as the limit that a message waits for.
-func (rt Router) LaneTitle(id lane.ID) string { return providerKind + " " + rt.Lanes.Name(id) }
-
-func (rt Router) stoppedAt(id lane.ID, why string, wait time.Duration) *Obstacle {
-	name := rt.Lanes.Name(id)
-	return &Obstacle{Gate: LaneGate(id), Wait: wait, Limit: providerKind + " " + name, Why: why, Reason: fmt.Sprintf("mail to %s is %s", name, why)}
 }
