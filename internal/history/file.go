@@ -47,7 +47,7 @@ func checkLastGroup(db *store.DB) error {
 	return db.Read(func(tx *bbolt.Tx) error {
 		t := tableOf(tx)
 		_, end := t.groups()
-		if _, err := indexOf(t, max(end, 1)-1); err != nil {
+		if _, err := indexOf(t.blocksOf(max(end, 1) - 1)); err != nil {
 			return db.Damaged(err)
 		}
 		return nil
@@ -159,8 +159,8 @@ func (f *File) Scan(ctx context.Context, since time.Time, visit func(*event.Mail
 			if x := t.index(group); x != nil && x.newest().Before(since) {
 				return nil
 			}
-			for place := range groupBlocks {
-				if stored := t.block(group, place); stored != nil {
+			for _, stored := range t.blocksOf(group) {
+				if stored != nil {
 					blocks = append(blocks, bytes.Clone(stored))
 				}
 			}
@@ -187,11 +187,4 @@ func (f *File) Forget(ctx context.Context, person email.Address) error {
 		err = errors.Join(ctx.Err(), f.db.Write(func(tx *bbolt.Tx) error { return tableOf(tx).edit(group, change) }))
 	}
 	return err
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

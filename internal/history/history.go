@@ -60,7 +60,10 @@ func KeyOf(field Field, value string) Key {
 	return Key{field, cut(value)}
 }
 
-var allFields = []Field{Recipient, QueueID, MessageID, Source, Login, Sender, Client}
+var (
+	messageFields = []Field{Recipient, QueueID, MessageID}
+	allFields     = []Field{Recipient, QueueID, MessageID, Source, Login, Sender, Client}
+)
 
 // eachKey visits the keys of some fields by which an event can be found.
 func eachKey(m *event.Mail, fields []Field, visit func(Key)) {

@@ -20,28 +20,32 @@ func hashOf(key Key) uint32 {
 	return (uint32(xxhash.Sum64String(key.Value)) + uint32(key.Field)*groupBlocks) &^ (groupBlocks - 1)
 }
 
-func indexOf(t table, group uint64) (index, error) {
+// indexOf takes a group's blocks, of which those that have expired or are yet to come are nil.
+func indexOf(blocks [groupBlocks][]byte) (index, error) {
 	var entries []uint32
 	newest := time.Unix(0, 0)
-	for place := range groupBlocks {
-		stored := t.block(group, place)
+	for place, stored := range blocks {
 		if stored == nil {
 			continue
 		}
-		hashes := map[uint32]bool{}
+		var lastOrigin event.Origin
 		err := eachEvent(stored, func(m *event.Mail) {
-			eachKey(m, allFields, func(key Key) { hashes[hashOf(key)] = true })
+			// One sender's events mostly follow one another, and need its keys only once.
+			fields := allFields
+			lastOrigin.MessageID = m.MessageID
+			if m.Origin == lastOrigin {
+				fields = messageFields
+			}
+			lastOrigin = m.Origin
+			eachKey(m, fields, func(key Key) { entries = append(entries, hashOf(key)|uint32(place)) })
 		})
 		if err != nil {
 			return nil, err
 		}
-		for hash := range hashes {
-			entries = append(entries, hash|uint32(place))
-		}
 		newest = later(newest, newestIn(stored))
 	}
 	slices.Sort(entries)
-	return binary.Append(appendTime(nil, newest), binary.BigEndian, entries)
+	return binary.Append(appendTime(nil, newest), binary.BigEndian, slices.Compact(entries))
 }
 
 func (x index) newest() time.Time { return readTime(x) }

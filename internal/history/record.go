@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"postweir/internal/email"
@@ -71,6 +72,8 @@ func timeOf(record []byte) time.Time {
 }
 
 func readTime(data []byte) time.Time { return time.Unix(0, int64(binary.BigEndian.Uint64(data))) }
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 func appendTime(to []byte, t time.Time) []byte {
 	return binary.BigEndian.AppendUint64(to, uint64(t.UnixNano()))

@@ -61,11 +61,18 @@ func (t table) block(group uint64, place int) []byte {
 	return t.blocks.Get(keyOf(group*groupBlocks + uint64(place)))
 }
 
+func (t table) blocksOf(group uint64) (blocks [groupBlocks][]byte) {
+	for place := range blocks {
+		blocks[place] = t.block(group, place)
+	}
+	return blocks
+}
+
 // index is nil for the last group, which is still being written.
 func (t table) index(group uint64) index { return t.indexes.Get(keyOf(group)) }
 
 func (t table) writeIndex(group uint64) error {
-	x, err := indexOf(t, group)
+	x, err := indexOf(t.blocksOf(group))
 	if err != nil {
 		return err
 	}
@@ -124,8 +131,7 @@ func (t table) prune(before time.Time, most config.Size) error {
 // edit rewrites the events of a group that change alters, and drops those that it empties.
 func (t table) edit(group uint64, change func(*event.Mail) bool) error {
 	groupChanged := false
-	for place := range groupBlocks {
-		stored := t.block(group, place)
+	for place, stored := range t.blocksOf(group) {
 		if stored == nil {
 			continue
 		}
