@@ -173,10 +173,11 @@ func (m Meter) Refund(l Limit, n int, at, now int64) Meter {
 // IdleAt is when the meter will have drained, so that it can be dropped.
 func (m Meter) IdleAt(l Limit) int64 {
 	var idle int64
-	for _, mark := range m {
-		if l.Burst > 0 {
+	for i, mark := range m {
+		switch {
+		case l.Burst > 0:
 			idle = max(idle, later(mark.At, int(mark.N), l.TokenInterval()))
-		} else {
+		case mark.Owed > 0, i == len(m)-1: // any other mark drains before the last
 			idle = max(idle, later(mark.At, 1+(int(mark.Owed)+int(mark.N)-1)/int(mark.N), int64(l.Period)))
 		}
 	}
