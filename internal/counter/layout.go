@@ -31,8 +31,6 @@ func meterKey(key limit.Key, slot int) limit.Key {
 	return key + limit.Key(rune('0'+slot))
 }
 
-const layoutSuffix = "L"
-
 // placement tells where the meters of one claim are.
 type placement struct {
 	// slots has an entry for each limit of the claim.
@@ -46,7 +44,7 @@ type placement struct {
 var onlySlot = []int{0}
 
 // find changes nothing.
-func (m *Memory) find(claim limit.Claim, now int64) placement {
+func (m *meters) find(claim limit.Claim, now int64) placement {
 	if claim.Part == nil {
 		return m.place(claim.Key, claim.Limits, now)
 	}
@@ -55,7 +53,7 @@ func (m *Memory) find(claim limit.Claim, now int64) placement {
 	return found
 }
 
-func (m *Memory) place(key limit.Key, limits limit.Set, now int64) placement {
+func (m *meters) place(key limit.Key, limits limit.Set, now int64) placement {
 	if len(limits) == 0 {
 		return placement{}
 	}
@@ -80,35 +78,35 @@ func (m *Memory) place(key limit.Key, limits limit.Set, now int64) placement {
 		return found
 	}
 
-	var meters [maxSlots]limit.Meter
-	for slot := range meters {
-		meters[slot] = m.get(meterKey(key, slot), nil).marks
+	var bySlot [maxSlots]limit.Meter
+	for slot := range bySlot {
+		bySlot[slot] = m.get(meterKey(key, slot), nil).marks
 	}
 	found.inherited = map[int]meter{}
 	for _, i := range added {
 		slot := i // without a layout, slots are in the order of the list, as in format 1
 		if len(stored.marks) > 0 {
-			slot = found.layout.freeSlot(meters[:])
+			slot = found.layout.freeSlot(bySlot[:])
 		}
 		found.slots[i], found.layout[slot] = slot, limits[i].Pace()
-		found.inherited[slot] = fullest(meters[:], limits[i], now)
+		found.inherited[slot] = fullest(bySlot[:], limits[i], now)
 	}
 	return found
 }
 
 // freeSlot prefers one whose meter is empty.
-func (l *layout) freeSlot(meters []limit.Meter) int {
+func (l *layout) freeSlot(bySlot []limit.Meter) int {
 	for slot, pace := range l {
-		if pace == 0 && len(meters[slot]) == 0 {
+		if pace == 0 && len(bySlot[slot]) == 0 {
 			return slot
 		}
 	}
 	return slices.Index(l[:], 0)
 }
 
-func fullest(meters []limit.Meter, l limit.Limit, now int64) meter {
+func fullest(bySlot []limit.Meter, l limit.Limit, now int64) meter {
 	var most limit.Meter
-	for _, marks := range meters {
+	for _, marks := range bySlot {
 		if copied := marks.CopyFor(l, now); copied.Used() > most.Used() {
 			most = copied
 		}
@@ -116,22 +114,8 @@ func fullest(meters []limit.Meter, l limit.Limit, now int64) meter {
 	return meter{most, most.IdleAt(l)}
 }
 
-// adoptLimits is for a claim that was refused. If its limits have changed, its
-// counts must now last as long as the new limits need them.
-func (m *Memory) adoptLimits(claim limit.Claim, now int64) {
-	found := m.find(claim, now)
-	if len(found.inherited) > 0 {
-		m.update(claim, now, func(marks limit.Meter, _ limit.Limit) limit.Meter { return marks })
-	} else if found.layout == nil && len(claim.Limits) == 1 {
-		stored := m.get(claim.Key, nil)
-		if idleAt := stored.marks.IdleAt(claim.Limits[0]); idleAt > stored.idleAt {
-			m.put(claim.Key, meter{stored.marks, idleAt})
-		}
-	}
-}
-
 // keepInherited returns when the new meters will have drained.
-func (m *Memory) keepInherited(key limit.Key, found placement) (idleAt int64) {
+func (m *meters) keepInherited(key limit.Key, found placement) (idleAt int64) {
 	for slot, inherited := range found.inherited {
 		if key := meterKey(key, slot); len(inherited.marks)+len(m.get(key, nil).marks) > 0 {
 			m.put(key, inherited)
@@ -157,7 +141,7 @@ func layoutOf(stored meter) (l layout) {
 }
 
 // keepLayout keeps it for as long as any of the counter's meters.
-func (m *Memory) keepLayout(key limit.Key, l *layout, idleAt int64) {
+func (m *meters) keepLayout(key limit.Key, l *layout, idleAt int64) {
 	if l == nil {
 		return
 	}

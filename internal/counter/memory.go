@@ -23,22 +23,12 @@ type Memory struct {
 	started time.Time
 
 	mu sync.Mutex
-	// A meter is in one of the two. Saving packs it into one string that holds its
-	// key too, because a million of them must fit.
-	changed map[limit.Key]meter
-	packed  map[limit.Key]record
-	// hasLayouts spares a site without lists of limits a lookup for each claim.
-	hasLayouts bool
-}
-
-type meter struct {
-	marks  limit.Meter
-	idleAt int64
+	meters
 }
 
 // NewMemory returns counters that are all at zero.
 func NewMemory() *Memory {
-	return &Memory{started: time.Now(), changed: map[limit.Key]meter{}, packed: map[limit.Key]record{}}
+	return &Memory{started: time.Now(), meters: meters{changed: map[limit.Key]meter{}, packed: map[limit.Key]record{}}}
 }
 
 // now follows the monotonic clock, so that setting the time opens no window early.
@@ -105,30 +95,18 @@ func (m *Memory) update(claim limit.Claim, now int64, change func(limit.Meter, l
 	return tightest
 }
 
-// get unpacks a packed meter into scratch.
-func (m *Memory) get(key limit.Key, scratch limit.Meter) meter {
-	found, isChanged := m.changed[key]
-	if !isChanged {
-		if r, isPacked := m.packed[key]; isPacked {
-			_, found = r.open(scratch)
+// adoptLimits is for a claim that was refused. If its limits have changed, its
+// counts must now last as long as the new limits need them.
+func (m *Memory) adoptLimits(claim limit.Claim, now int64) {
+	found := m.find(claim, now)
+	if len(found.inherited) > 0 {
+		m.update(claim, now, func(marks limit.Meter, _ limit.Limit) limit.Meter { return marks })
+	} else if found.layout == nil && len(claim.Limits) == 1 {
+		stored := m.get(claim.Key, nil)
+		if idleAt := stored.marks.IdleAt(claim.Limits[0]); idleAt > stored.idleAt {
+			m.put(claim.Key, meter{stored.marks, idleAt})
 		}
 	}
-	return found
-}
-
-func (m *Memory) put(key limit.Key, changed meter) {
-	m.changed[key] = changed
-	delete(m.packed, key)
-}
-
-// pack takes the output of appendRecord.
-func (m *Memory) pack(saved []byte) {
-	var scratch [8]limit.Mark
-	r := record(saved)
-	key, _ := r.open(scratch[:0])
-	delete(m.changed, key)
-	m.packed[key] = r
-	m.hasLayouts = m.hasLayouts || strings.HasSuffix(string(key), layoutSuffix)
 }
 
 // Refund implements limit.Counters.

@@ -7,6 +7,11 @@ import (
 	"postweir/internal/limit"
 )
 
+type meter struct {
+	marks  limit.Meter
+	idleAt int64
+}
+
 // record is a meter as the journal holds it, in varints: the key's length, the
 // key's bytes, idleAt, the number of marks, and each mark's At, N and Owed. A
 // batch is a run of records.
