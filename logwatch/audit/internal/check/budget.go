@@ -24,6 +24,13 @@ type budget struct {
 	evidence
 }
 
+// message is one that came in through smtpd or sendmail.
+type message struct {
+	admitted   time.Time
+	recipients int
+	held       bool
+}
+
 type window struct {
 	index int64
 	// widest is the most recipients of one message, which may leave a debt.

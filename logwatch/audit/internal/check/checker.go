@@ -1,14 +1,19 @@
+// Package check finds what is wrong with a Postfix configuration's limits and
+// hooks, from its files and from its log.
+//
+// A Checker reads the files into siteFacts and the log into logFacts, traffic and
+// ownLimits. Each check is a function that reads some of those and adds to a report.
+//
+// No check fails. One that lacks what it needs (an SQL table, postconf) says so
+// in a note with the code "not-checked", and claims nothing.
 package check
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
 	"strings"
 
 	"postweir/internal/config"
-	"postweir/internal/email"
+	"postweir/internal/maillog"
 	"postweir/internal/postfix"
 	"postweir/internal/route"
 )
@@ -19,199 +24,123 @@ type Checker struct {
 	// ReadsJournal that its log is the journal. Set them before Conclude.
 	OnDefaults, ReadsJournal bool
 
-	// conf is nil when only a log is audited.
-	conf *postfix.Config
-	// own is postweir's configuration, or nil.
-	own *config.Config
-
-	router       *route.Routes
-	qmgr         postfix.Scope
-	reinjections []*postfix.Service
-	filterRules  []postfix.FilterRule
-	// unread lists the tables that may hold routes that we cannot see.
-	unread []*postfix.Table
-	routes []routeLine
-	// installedTypes runs postconf the first time that a table needs it.
-	installedTypes func() ([]string, error)
-	// limited holds the transports that have a limit, in master.cf's order.
-	limited []*transport
-	byName  map[string]*transport
-
-	log     logFacts
-	traffic traffic
-	// ownLimits is nil unless postweir is configured and, as far as is known, wired in.
+	site    *siteFacts
+	log     *logFacts
+	traffic *traffic
+	// ownLimits may be nil: see newOwnLimits.
 	ownLimits *ownLimits
-
-	// uselessLimits holds those that cannot work, whatever the traffic.
-	uselessLimits []LimitProof
-	findings      []Finding
-	reported      map[Finding]bool
-	counts        map[Code]int
-	// explained holds the parameters and transports that already have a finding, so that they get no second one.
-	explained map[string]bool
 }
 
-// New reads Postfix's configuration from dir, unless dir is empty.
+// New reads Postfix's configuration from dir, unless dir is empty. own is postweir's configuration, or nil.
 func New(dir string, own *config.Config) (*Checker, error) {
-	c := &Checker{
-		own: own, router: route.New(nil), byName: map[string]*transport{},
-		reported: map[Finding]bool{}, counts: map[Code]int{}, explained: map[string]bool{},
-	}
-	if dir == "" {
-		c.prepareOwnLimits()
-		return c, nil
-	}
-	var err error
-	c.conf, err = postfix.Load(dir)
+	site, err := readSite(dir, own)
 	if err != nil {
 		return nil, err
 	}
-	if own != nil {
-		c.conf.ReturnServices = own.Postfix.ReturnServices
+	log := &logFacts{warnings: map[loggedWarning]int{}}
+	if site.conf != nil {
+		log.arrivals.period = seconds(site.conf.Program("anvil"), "anvil_rate_time_unit")
 	}
-	c.router, c.qmgr, c.reinjections = route.New(c.conf), c.conf.QueueManager(), route.ReturnPorts(c.conf)
-	c.filterRules, c.unread = c.conf.FilterRules()
-	c.findRoutes()
-	c.findLimits()
-	c.prepareProofs()
-	c.prepareOwnLimits()
-	return c, nil
+	return &Checker{site: site, log: log, traffic: newTraffic(site), ownLimits: newOwnLimits(site)}, nil
+}
+
+func readSite(dir string, own *config.Config) (*siteFacts, error) {
+	site := &siteFacts{own: own, configured: own != nil, router: route.New(nil), byName: map[string]*transport{}}
+	if own == nil {
+		site.own, _ = config.Parse("", nil) // an empty file is valid
+	}
+	if dir == "" {
+		return site, nil
+	}
+	conf, err := postfix.Load(dir)
+	if err != nil {
+		return nil, err
+	}
+	conf.ReturnServices = site.own.Postfix.ReturnServices
+	site.conf, site.qmgr, site.router = conf, conf.QueueManager(), route.New(conf)
+	site.entrances, site.returnPorts, site.receivesMail = route.Entrances(conf), route.ReturnPorts(conf), receivesMail(conf)
+	site.readSettings()
+	site.readHooks()
+	site.filterRules, site.unread = conf.FilterRules()
+	routes, unread := findRoutes(site)
+	site.routes, site.unread = routes, append(site.unread, unread...)
+	site.limited = limitedTransports(conf)
+	for _, t := range site.limited {
+		site.byName[t.Name] = t
+	}
+	for _, r := range routes {
+		if t := site.byName[r.transport]; t != nil {
+			t.routes = append(t.routes, r)
+			t.routed = t.routed || r.dead == ""
+		}
+	}
+	return site, nil
 }
 
 // Routes is the routing of the audited configuration. It is never nil.
-func (c *Checker) Routes() *route.Routes { return c.router }
+func (c *Checker) Routes() *route.Routes { return c.site.router }
 
-// Conclude runs the checks. The findings come worst first.
+// Wants reports whether Observe has a use for an event. It is safe for concurrent use.
+func (c *Checker) Wants(e *maillog.Event) bool {
+	switch e.Kind {
+	case maillog.Active, maillog.Removed:
+		return c.traffic.senders != nil || c.ownLimits != nil
+	case maillog.Received:
+		return c.site.conf != nil || c.ownLimits != nil
+	case maillog.Other:
+		return strings.HasPrefix(e.Text, "warning: ") || strings.HasPrefix(e.Text, "fatal: ") || c.ownLimits != nil && isRefusal(e)
+	}
+	return true
+}
+
+// Observe takes the log's events in order. It keeps none of their memory.
+func (c *Checker) Observe(e *maillog.Event) {
+	c.log.observe(e)
+	c.traffic.observe(e)
+	if c.ownLimits != nil {
+		c.ownLimits.observe(e)
+	}
+}
+
+// Conclude runs the checks. The findings come worst first. The order of the checks
+// matters, since a setting that one has explained gets no finding from a later one.
 func (c *Checker) Conclude(ctx context.Context) ([]Finding, []LimitProof) {
-	proofs := []LimitProof{}
-	if c.conf != nil {
-		c.checkSyntax()
-		c.checkValues()
-		c.checkOverridden()
-		c.checkQueueLifetime()
-		c.checkTables(ctx)
-		if c.conf.HasMaster {
-			c.checkMisplaced()
-			c.checkMemoryLimits()
-			c.checkRouting()
-			c.checkInterplay()
-			c.checkInbound()
-			c.checkHookSyntax()
-			c.checkPolicyHooks()
-			c.checkSendmailBypass()
-			c.checkMilters()
-			c.checkWiring()
-			c.checkSigner()
-			c.checkLogPath()
-			c.checkUnused(ctx)
-			proofs = c.prove()
-		} else {
-			c.notChecked(postfix.Place{}, "Transports, routes, hooks and unused parameters", "the folder has no master.cf",
-				"Copy master.cf next to main.cf.")
-		}
+	site, log, tr := c.site, c.log, c.traffic
+	out := &report{reported: map[Finding]bool{}, explained: map[string]bool{}}
+	proofs, postconfRan := []LimitProof{}, false
+	if site.conf != nil {
+		checkSyntax(site, out)
+		checkValues(site, out)
+		checkOverridden(site, out)
+		checkQueueLifetime(site, out)
+		checkTables(ctx, site, out)
 	}
-	proofs = append(proofs, c.proveOwn()...)
-	c.checkUrgentFrom()
-	c.reportLog()
-	c.fitAdvice()
-	return c.sorted(), proofs
-}
-
-// maxPerCode keeps one mistake that a big table repeats from burying the rest.
-const maxPerCode = 50
-
-func (c *Checker) add(severity Severity, code Code, at postfix.Place, message, fix string) {
-	f := Finding{code, severity, printable(message), printable(fix), printable(at.File), at.Line}
-	if !c.reported[f] {
-		c.reported[f] = true
-		c.findings = append(c.findings, f)
+	if site.hasMaster() {
+		checkMisplaced(site, out)
+		checkMemoryLimits(site, out)
+		checkRouting(site, tr, out)
+		checkInterplay(site, out)
+		rateLimitIdle := checkInbound(site, out)
+		checkHookSyntax(site, out)
+		checkPolicyHooks(site, out)
+		checkSendmailBypass(site, log, out)
+		checkMilters(site, log, out)
+		checkWiring(site, out)
+		checkSigner(site, out)
+		checkLogPath(site, out, c.ReadsJournal)
+		postconfRan = checkUnused(ctx, site, log, out)
+		proofs = append(proofs, proveTransports(site, log, tr, out)...)
+		proofs = append(proofs, proveInbound(site, log, rateLimitIdle)...)
+		proofs = append(proofs, out.uselessLimits...)
+	} else if site.conf != nil {
+		out.notChecked(postfix.Place{}, "Transports, routes, hooks and unused parameters", "the folder has no master.cf",
+			"Copy master.cf next to main.cf.")
 	}
-}
-
-func (c *Checker) notChecked(at postfix.Place, what, why, fix string) {
-	c.add(Note, notChecked, at, fmt.Sprintf("%s: not checked, because %s.", what, why), fix)
-}
-
-func (c *Checker) sorted() []Finding {
-	slices.SortStableFunc(c.findings, func(a, b Finding) int {
-		return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), symptom(a)-symptom(b), strings.Compare(a.File, b.File), a.Line-b.Line)
-	})
-	kept, last := []Finding{}, map[Code]int{}
-	for _, f := range c.findings {
-		c.counts[f.Code]++
-		if c.counts[f.Code] <= maxPerCode {
-			last[f.Code] = len(kept)
-			kept = append(kept, f)
-		}
+	if c.ownLimits != nil {
+		proofs = append(proofs, c.ownLimits.prove(out)...)
 	}
-	for code, count := range c.counts {
-		if count > maxPerCode {
-			kept[last[code]].Message += fmt.Sprintf(" %d more of this kind are not shown.", count-maxPerCode)
-		}
-	}
-	return kept
+	checkUrgentFrom(site, log, out, c.OnDefaults)
+	reportLog(site, log, out, postconfRan)
+	fitAdvice(site, log, out)
+	return out.sorted(), proofs
 }
-
-// symptom is 1 for a finding that only reports an effect, so that it sorts after the possible causes.
-func symptom(f Finding) int {
-	if f.Code == limitNotWorking || f.Code == daemonFatal {
-		return 1
-	}
-	return 0
-}
-
-// maxText is where a finding's text is cut, in bytes.
-const maxText = 1000
-
-func printable(text string) string {
-	if len(text) > maxText {
-		text = strings.ToValidUTF8(text[:maxText], "") + "..."
-	}
-	return email.Printable(text)
-}
-
-// where is the line that sets a parameter, or main.cf as a whole for a default.
-func (c *Checker) where(s postfix.Scope, name string) postfix.Place {
-	if setting, found := s.Setting(name); found {
-		return setting.Place
-	}
-	return postfix.Place{File: c.conf.MainFile()}
-}
-
-// settings lists the assignments that count, in main.cf and in master.cf.
-func (c *Checker) settings() []postfix.Setting {
-	return slices.DeleteFunc(c.assignments(), func(s postfix.Setting) bool {
-		last, _ := c.conf.For(s.Service).Setting(s.Name)
-		return last.Place != s.Place || last.Raw != s.Raw
-	})
-}
-
-// assignments lists them all, overridden or not.
-func (c *Checker) assignments() []postfix.Setting {
-	all := slices.Clone(c.conf.Settings)
-	for _, service := range c.conf.Services {
-		all = append(all, service.Overrides...)
-	}
-	return all
-}
-
-// referenced is the set of names that some value uses as $name.
-func (c *Checker) referenced() map[string]bool {
-	names := map[string]bool{}
-	for _, setting := range c.settings() {
-		for _, name := range postfix.References(setting.Raw) {
-			names[name] = true
-		}
-	}
-	return names
-}
-
-func warnIf(condition bool) Severity {
-	if condition {
-		return Warning
-	}
-	return Note
-}
-
-// firstFew lists the first few of many names.
-func firstFew(names []string) string { return email.FirstFew(names, 4) }

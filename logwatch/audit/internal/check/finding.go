@@ -1,8 +1,3 @@
-// Package check finds what is wrong with a Postfix configuration's limits and
-// hooks, from its files and from its log.
-//
-// No check fails. One that lacks what it needs (an SQL table, postconf) says so
-// in a note with the code "not-checked", and claims nothing.
 package check
 
 // Severity is how much a finding matters.

@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,10 +50,6 @@ type delivery struct {
 	pid     int
 }
 
-const maxDestinations = 4000
-
-var seed = maphash.MakeSeed()
-
 // history keeps the last few deliveries to each destination.
 type history struct {
 	// overall makes all destinations one.
@@ -73,9 +68,9 @@ func (h *history) add(e *maillog.Event, nexthop string, lasted time.Duration) []
 	}
 	var key uint64
 	if !h.overall {
-		key = maphash.String(seed, nexthop)
+		key = hashOf(nexthop)
 	}
-	d := delivery{e.Time.UnixNano(), lasted, maphash.String(seed, string(e.QueueID)), e.PID}
+	d := delivery{e.Time.UnixNano(), lasted, hashOf(string(e.QueueID)), e.PID}
 	recent, _ := h.recent.Peek(key)
 	switch {
 	case slices.ContainsFunc(recent, func(r delivery) bool { return r.message == d.message && r.pid == d.pid }):
@@ -235,7 +230,7 @@ func (g *recipientGauge) observe(e *maillog.Event, _ string, into *evidence) {
 		g.open = newLRU[int, batch](maxDestinations)
 	}
 	_, result, _ := strings.Cut(e.Text, ", relay=")
-	b := batch{maphash.String(seed, string(e.QueueID)), maphash.String(seed, result), 1}
+	b := batch{hashOf(string(e.QueueID)), hashOf(result), 1}
 	// After a long wait the times are too coarse to tell two deliveries apart.
 	if last, _ := g.open.Peek(e.PID); last.message == b.message && last.result == b.result && e.Delay < 10*time.Second {
 		b.size = last.size + 1

@@ -7,49 +7,46 @@ import (
 	"strings"
 
 	"postweir/internal/postfix"
-	"postweir/internal/route"
 )
 
-const policyStep = "check_policy_service"
-
 // checkHookSyntax finds a hook that Postfix cannot call as it is written.
-func (c *Checker) checkHookSyntax() {
-	for _, service := range c.conf.Running("smtpd", "pickup") {
-		milters := c.conf.Milters(service)
+func checkHookSyntax(site *siteFacts, out *report) {
+	for _, service := range site.conf.Running("smtpd", "pickup") {
+		milters := site.conf.Milters(service)
 		for _, hook := range milters.Hooks {
-			c.checkEndpoint(hook, milters.Scope, milters.Parameter)
+			checkEndpoint(site, out, hook, milters.Scope, milters.Parameter)
 		}
 		if service.Command == "smtpd" {
 			for _, list := range postfix.RestrictionLists {
-				c.checkSteps(c.conf.For(service), list)
+				checkSteps(site, out, site.conf.For(service), list)
 			}
 		}
 	}
 }
 
-func (c *Checker) checkSteps(s postfix.Scope, list string) {
+func checkSteps(site *siteFacts, out *report, s postfix.Scope, list string) {
 	const consequence = `Mail that gets that far is deferred with "Server configuration error".`
 	steps := s.Restrictions(list)
 	for i, step := range steps {
 		switch {
 		case step.Name == policyStep:
-			c.checkEndpoint(postfix.ParseHook(step.Argument), s, list)
+			checkEndpoint(site, out, postfix.ParseHook(step.Argument), s, list)
 		case strings.HasPrefix(step.Name, "#"):
 			if slices.ContainsFunc(steps[i:], func(later postfix.Restriction) bool { return strings.HasSuffix(later.Name, policyStep) }) {
-				c.add(Error, invalidValue, c.where(s, list),
+				out.add(Error, invalidValue, site.where(s, list),
 					fmt.Sprintf("%s has a comment before %s, and Postfix takes its words for restrictions. %s", list, policyStep, consequence),
 					"Put the comment on a line of its own.")
 			}
 			return
 		case strings.HasPrefix(strings.ReplaceAll(step.Name, "-", "_"), "check_pol"):
-			c.add(Error, invalidValue, c.where(s, list),
+			out.add(Error, invalidValue, site.where(s, list),
 				fmt.Sprintf("%s has %s where %s is meant, so the policy server is never asked. %s", list, step.Name, policyStep, consequence),
 				"Correct the spelling.")
 		}
 	}
 }
 
-func (c *Checker) checkEndpoint(hook postfix.Hook, s postfix.Scope, list string) {
+func checkEndpoint(site *siteFacts, out *report, hook postfix.Hook, s postfix.Scope, list string) {
 	_, isPath := postfix.SocketPath(hook.Endpoint)
 	address, isInet := strings.CutPrefix(hook.Endpoint, "inet:")
 	if _, _, err := net.SplitHostPort(address); isPath || isInet && err == nil {
@@ -57,7 +54,7 @@ func (c *Checker) checkEndpoint(hook postfix.Hook, s postfix.Scope, list string)
 	}
 	// What a swallowed line holds may be secret, and has a finding of its own.
 	if !strings.Contains(s.Value(list), "=") || strings.HasPrefix(hook.Endpoint, "inet:") {
-		c.add(Error, invalidValue, c.where(s, list),
+		out.add(Error, invalidValue, site.where(s, list),
 			fmt.Sprintf("%s names the hook %q, which is no socket that Postfix can reach. Mail is refused, or passes without it.", list, hook.Endpoint),
 			"Write inet:HOST:PORT or unix:PATH, with any comment on a line of its own.")
 	}
@@ -65,25 +62,25 @@ func (c *Checker) checkEndpoint(hook postfix.Hook, s postfix.Scope, list string)
 
 // checkSendmailBypass finds a policy server for outgoing mail where the log shows
 // that much of that mail comes from sendmail(1). A little is only cron's.
-func (c *Checker) checkSendmailBypass() {
+func checkSendmailBypass(site *siteFacts, log *logFacts, out *report) {
 	const pattern = 3
-	bySendmail, all := c.log.bySendmail, c.log.bySendmail+c.log.bySMTP
-	if bySendmail == 0 || c.filterUsesSendmail() {
+	bySendmail, all := log.bySendmail, log.bySendmail+log.bySMTP
+	if bySendmail == 0 || site.router.ReturnsOnlyBySendmail() {
 		return
 	}
-	for _, pickup := range c.conf.Running("pickup") {
-		if c.conf.For(pickup).Value("content_filter") != "" ||
-			slices.ContainsFunc(c.conf.Milters(pickup).Hooks, func(h postfix.Hook) bool { return c.purposeOf(h.Endpoint) != otherPurpose }) {
+	for _, pickup := range site.conf.Running("pickup") {
+		if site.conf.For(pickup).Value("content_filter") != "" ||
+			slices.ContainsFunc(site.conf.Milters(pickup).Hooks, func(h postfix.Hook) bool { return site.purposeOf(h.Endpoint) != otherPurpose }) {
 			return
 		}
 	}
-	for _, service := range route.Entrances(c.conf) {
-		s := c.conf.For(service)
+	for _, service := range site.entrances {
+		s := site.conf.For(service)
 		calls, admitted := s.PolicyCalls(postfix.OwnNetwork)
 		for _, call := range calls {
-			if purpose := c.purposeOf(call.Endpoint); admitted && call.StoppedBy == "" && purpose != otherPurpose {
+			if purpose := site.purposeOf(call.Endpoint); admitted && call.StoppedBy == "" && purpose != otherPurpose {
 				much := bySendmail >= pattern && bySendmail*4 >= all
-				c.add(warnIf(much && (purpose != unknownPurpose || !c.receivesMail())), hookUnreached, c.where(s, call.List),
+				out.add(warnIf(much && (purpose != unknownPurpose || !site.receivesMail)), hookUnreached, site.where(s, call.List),
 					fmt.Sprintf("%s %s in %s is never asked about mail from the sendmail command (pickup), and %d of the log's %d messages came that way.",
 						policyStep, call.Endpoint, call.List, bySendmail, all),
 					"Have the application send by SMTP, or limit that mail with a milter in non_smtpd_milters, such as postweir's.")

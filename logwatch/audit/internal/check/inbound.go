@@ -4,82 +4,84 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"postweir/internal/postfix"
-	"postweir/internal/route"
 )
-
-const messageRateLimit = "smtpd_client_message_rate_limit"
-
-var inboundLimits = []string{
-	messageRateLimit, "smtpd_client_recipient_rate_limit", "smtpd_client_connection_rate_limit", "smtpd_client_connection_count_limit",
-}
-
-// receivesMail reports whether the site takes mail from the world, and so has a
-// use for limits and hooks that its own clients skip.
-func (c *Checker) receivesMail() bool {
-	public := slices.ContainsFunc(c.conf.List("inet_interfaces"), func(host string) bool { return !postfix.Loopback(host) })
-	for _, list := range []string{"mydestination", "relay_domains", "virtual_alias_domains", "virtual_mailbox_domains"} {
-		for _, domain := range c.conf.List(list) {
-			if !strings.HasPrefix(domain, "localhost") && (public || domain != c.conf.Value("myhostname")) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// servesOthers reports whether a service takes mail from outside mynetworks.
-func (c *Checker) servesOthers(s postfix.Scope) bool {
-	_, logins := s.PolicyCalls(postfix.LoggedIn)
-	_, outsiders := s.PolicyCalls(postfix.Outsider)
-	return logins || outsiders && c.receivesMail()
-}
 
 const paceInstead = "To pace what leaves, use a transport with a rate delay, or postweir's policy service."
 
-func (c *Checker) checkInbound() {
-	for _, setting := range c.settings() {
-		const defaultConnections = 50
-		n := number(c.conf.For(setting.Service), setting.Name)
-		if raised := setting.Name == "smtpd_client_connection_count_limit" && n >= defaultConnections; slices.Contains(inboundLimits, setting.Name) && n > 0 && !raised {
-			c.checkInboundLimit(setting)
+// checkInbound finds the limits on arriving mail that are taken for limits on the
+// mail that leaves. It reports whether messageRateLimit limits no client at all.
+func checkInbound(site *siteFacts, out *report) (rateLimitIdle bool) {
+	const defaultConnections = 50
+	for _, setting := range site.settings {
+		n := number(site.conf.For(setting.Service), setting.Name)
+		raised := setting.Name == "smtpd_client_connection_count_limit" && n >= defaultConnections
+		if !slices.Contains(inboundLimits, setting.Name) || n == 0 || raised {
+			continue
+		}
+		if idle := checkInboundLimit(site, out, setting); idle && setting.Name == messageRateLimit {
+			rateLimitIdle = true
 		}
 	}
-	if seconds(c.conf.Scope, "in_flow_delay") > time.Second {
-		c.add(warnIf(!c.receivesMail() && len(c.limited) == 0), inboundLimit, c.where(c.conf.Scope, "in_flow_delay"),
+	if seconds(site.conf.Scope, "in_flow_delay") > time.Second {
+		out.add(warnIf(!site.receivesMail && len(site.limited) == 0), inboundLimit, site.where(site.conf.Scope, "in_flow_delay"),
 			"in_flow_delay pauses arriving mail, and only while the queue manager lags behind. It does not pace delivery.", paceInstead)
 	}
+	return rateLimitIdle
 }
 
-func (c *Checker) checkInboundLimit(setting postfix.Setting) {
+// checkInboundLimit reports whether every client that may send mail is exempt from the limit.
+func checkInboundLimit(site *siteFacts, out *report, setting postfix.Setting) (idle bool) {
 	applies, useful, exempt := false, false, true
-	for _, service := range route.Entrances(c.conf) {
-		s := c.conf.For(service)
+	for _, service := range site.entrances {
+		s := site.conf.For(service)
 		if effective, _ := s.Setting(setting.Name); effective.Place != setting.Place {
 			continue
 		}
 		exceptions, complete := s.Clients("smtpd_client_event_limit_exceptions")
-		applies, useful = true, useful || c.servesOthers(s)
+		applies = true
+		useful = useful || s.Admits(postfix.LoggedIn) || site.receivesMail && s.Admits(postfix.Outsider)
 		exempt = exempt && (!complete || !slices.ContainsFunc(s.OwnClients(), func(a netip.Addr) bool { return !exceptions.Contains(a) }))
 	}
 	switch {
 	case !applies:
-	case len(c.conf.Running("anvil")) == 0:
-		c.add(Warning, inboundLimit, setting.Place, setting.Name+" is not enforced: master.cf has no anvil service to do the counting.",
+	case len(site.conf.Running("anvil")) == 0:
+		out.add(Warning, inboundLimit, setting.Place, setting.Name+" is not enforced: master.cf has no anvil service to do the counting.",
 			`Add "anvil unix - - n - 1 anvil" to master.cf.`)
 	case exempt:
 		message := setting.Name + " limits clients that connect to Postfix, not the mail that leaves, and mynetworks is exempt from it."
 		if !useful {
 			message += " No other client may send mail here, so it limits nothing."
-			c.traffic.inboundLimitUnused = c.traffic.inboundLimitUnused || setting.Name == messageRateLimit
+			idle = true
 		}
-		c.add(warnIf(!useful), inboundLimit, setting.Place, message, paceInstead)
+		out.add(warnIf(!useful), inboundLimit, setting.Place, message, paceInstead)
 	default:
-		c.add(warnIf(!useful), inboundLimit, setting.Place,
+		out.add(warnIf(!useful), inboundLimit, setting.Place,
 			fmt.Sprintf("%s paces nothing: with smtpd_client_event_limit_exceptions narrowed, it refuses your own application with a 4xx reply, and mail that is not sent again is lost.", setting.Name),
 			paceInstead)
 	}
+	return idle
+}
+
+func proveInbound(site *siteFacts, log *logFacts, idle bool) []LimitProof {
+	limit, arrivals := number(site.conf.Scope, messageRateLimit), log.arrivals
+	if limit == 0 {
+		return nil
+	}
+	at, per := site.where(site.conf.Scope, messageRateLimit), " messages in "+durationText(arrivals.period)
+	result := LimitProof{
+		Limit: messageRateLimit, Outcome: TooLittle, Configured: fmt.Sprint(limit, per, " from one client"),
+		Deliveries: log.bySMTP, Evidence: "No client was refused.", File: printable(at.File), Line: at.Line,
+	}
+	if arrivals.most > 0 {
+		result.Measured = fmt.Sprint(arrivals.most, per, " from all clients")
+	}
+	if log.refusals > 0 {
+		result.Outcome, result.Evidence = Working, fmt.Sprintf("It refused %d arriving messages. It does not pace delivery.", log.refusals)
+	} else if idle {
+		result.Outcome, result.Evidence = NotWorking, "Every client that may send mail is exempt from it."
+	}
+	return []LimitProof{result}
 }

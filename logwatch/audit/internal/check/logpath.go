@@ -30,46 +30,42 @@ type logLimit struct {
 // checkLogPath finds a logger between Postfix and the log that drops lines
 // before mail reaches postweir's ceiling. It looks for the loggers' files in and
 // beside Postfix's folder, which on a server means /etc.
-func (c *Checker) checkLogPath() {
-	etc := filepath.Dir(c.conf.Dir)
+func checkLogPath(site *siteFacts, out *report, readsJournal bool) {
+	etc := filepath.Dir(site.conf.Dir)
 	switch {
-	case c.ReadsJournal || c.own != nil && c.own.Postfix.Log == config.LogJournal:
-		c.judgeLogLimit(journaldLimit(etc))
-	case c.conf.Value("maillog_file") == "":
-		for _, dir := range []string{c.conf.Dir, etc} {
+	case readsJournal || site.own.Postfix.Log == config.LogJournal:
+		judgeLogLimit(site, out, journaldLimit(etc))
+	case site.conf.Value("maillog_file") == "":
+		for _, dir := range []string{site.conf.Dir, etc} {
 			settings := readRsyslog(dir)
 			if module, loaded := settings["imjournal"]; loaded {
-				c.judgeLogLimit(journaldLimit(etc))
-				c.judgeLogLimit(settings.limit("rsyslog's imjournal", module.Place, "imjournalratelimit", 20_000, 600,
+				judgeLogLimit(site, out, journaldLimit(etc))
+				judgeLogLimit(site, out, settings.limit("rsyslog's imjournal", module.Place, "imjournalratelimit", 20_000, 600,
 					`Add Ratelimit.Interval="0" to rsyslog's imjournal module`))
 			}
 			if module, loaded := settings["imuxsock"]; loaded && settings["imuxsocksyssockuse"].Text != "off" && settings["omitlocallogging"].Text != "on" {
-				c.judgeLogLimit(settings.limit("rsyslog's imuxsock", module.Place, "imuxsocksyssockratelimit", 200, 0,
+				judgeLogLimit(site, out, settings.limit("rsyslog's imuxsock", module.Place, "imuxsocksyssockratelimit", 200, 0,
 					`Set SysSock.RateLimit.Interval="0" for rsyslog's imuxsock module`))
 			}
 		}
 	}
 }
 
-func (c *Checker) judgeLogLimit(l logLimit) {
+func judgeLogLimit(site *siteFacts, out *report, l logLimit) {
 	if l.lines <= 0 || l.interval <= 0 {
 		return
 	}
-	own := c.own
-	if own == nil {
-		own, _ = config.Parse("", nil)
-	}
 	perSecond := float64(l.lines) / l.interval.Seconds() / linesPerMessage
-	if slices.ContainsFunc(own.Policy.Global, func(ceiling limit.Limit) bool {
+	if slices.ContainsFunc(site.own.Policy.Global, func(ceiling limit.Limit) bool {
 		return ceiling.PerSecond() <= perSecond && ceiling.Capacity()*linesPerMessage <= l.lines
 	}) {
 		return
 	}
 	consequence := "The audit's counts are then too low."
-	if c.wired() {
+	if site.wired {
 		consequence = "postweir's ceiling allows more, and without those lines it misses replies and may leave mail on hold."
 	}
-	c.add(warnIf(c.wired()), LogDropsLines, l.at,
+	out.add(warnIf(site.wired), LogDropsLines, l.at,
 		fmt.Sprintf("%s drops what is past %d lines in %s, which is about %.0f messages a minute. %s",
 			l.logger, l.lines, durationText(l.interval), 60*perSecond, consequence),
 		l.fix+", or have Postfix write its own log with maillog_file.")

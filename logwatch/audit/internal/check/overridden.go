@@ -8,37 +8,38 @@ import (
 	"time"
 
 	"postweir/internal/postfix"
+	"postweir/internal/route"
 )
 
 // checkOverridden finds what is set twice. That is a warning only if a limit, a
 // table or a hook is lost by it, since appending to main.cf is common practice.
-func (c *Checker) checkOverridden() {
-	for _, s := range c.assignments() {
-		scope := c.conf.For(s.Service)
+func checkOverridden(site *siteFacts, out *report) {
+	for _, s := range site.conf.Assignments() {
+		scope := site.conf.For(s.Service)
 		if s.Service == nil && limitSuffix(s.Name) != "" {
-			scope = c.qmgr
+			scope = site.qmgr
 		} else if s.Service == nil && slices.Contains(routingParameters, s.Name) {
-			scope = c.conf.Program("trivial-rewrite")
+			scope = site.conf.Resolver()
 		}
 		last, _ := scope.Setting(s.Name)
 		earlier, _ := scope.Expand(s.Raw)
 		later := scope.Value(s.Name)
-		if last.Raw == s.Raw || earlier == later || c.isSetupsOverride(s.Name, earlier, later) {
+		if last.Raw == s.Raw || earlier == later || isSetupsOverride(site, s.Name, earlier, later) {
 			continue
 		}
-		c.add(warnIf(c.loses(s.Name, earlier, later)), overriddenSetting, s.Place,
+		out.add(warnIf(loses(site, s.Name, earlier, later)), overriddenSetting, s.Place,
 			fmt.Sprintf("This %s has no effect: it is set again in %s, line %d, and that one counts.", s.Name, filepath.Base(last.File), last.Line),
 			"Keep one of the two. For a list, put all the items in it.")
 	}
-	for _, service := range c.conf.Replaced {
-		last := c.conf.Services[slices.IndexFunc(c.conf.Services, func(s *postfix.Service) bool {
+	for _, service := range site.conf.Replaced {
+		last := site.conf.Services[slices.IndexFunc(site.conf.Services, func(s *postfix.Service) bool {
 			return s.Name == service.Name && s.Type == service.Type
 		})]
 		lost := service.MaxProc != "-" && service.MaxProc != last.MaxProc && service.Delivers() ||
 			slices.ContainsFunc(service.Overrides, func(s postfix.Setting) bool {
-				return c.loses(s.Name, c.conf.For(service).Value(s.Name), c.conf.For(last).Value(s.Name))
+				return loses(site, s.Name, site.conf.For(service).Value(s.Name), site.conf.For(last).Value(s.Name))
 			})
-		c.add(warnIf(lost), overriddenSetting, service.Place,
+		out.add(warnIf(lost), overriddenSetting, service.Place,
 			fmt.Sprintf("This entry for the service %s has no effect, its limit and options included: line %d defines it again.", service.Name, last.Line),
 			"Merge the two entries.")
 	}
@@ -46,13 +47,13 @@ func (c *Checker) checkOverridden() {
 
 // isSetupsOverride knows the lines of "postweir setup --overrides", which a
 // container adds to the end of main.cf. They change a list only by postweir's hooks.
-func (c *Checker) isSetupsOverride(name, earlier, later string) bool {
+func isSetupsOverride(site *siteFacts, name, earlier, later string) bool {
 	if name == "enable_long_queue_ids" || name == "smtpd_relay_before_recipient_restrictions" {
-		return later == "yes" && c.wired()
+		return later == "yes" && site.wired
 	}
 	others := func(list string) (items []string, hadOurs bool) {
 		for _, item := range postfix.Split(list) {
-			ours := c.purposeOf(postfix.ParseHook(item).Endpoint) == postweirs
+			ours := site.isOurs(postfix.ParseHook(item).Endpoint)
 			if !ours && item != policyStep {
 				items = append(items, item)
 			}
@@ -62,12 +63,12 @@ func (c *Checker) isSetupsOverride(name, earlier, later string) bool {
 	}
 	before, _ := others(earlier)
 	after, hasOurs := others(later)
-	leftOut := name == "non_smtpd_milters" && c.router.PipesToFilter()
+	leftOut := name == "non_smtpd_milters" && site.router.PipesToFilter()
 	return (hasOurs || leftOut) && slices.Equal(before, after)
 }
 
 // loses reports whether the later value throttles less than the earlier one.
-func (c *Checker) loses(name, earlier, later string) bool {
+func loses(site *siteFacts, name, earlier, later string) bool {
 	suffix := limitSuffix(name)
 	switch {
 	case isDelay(suffix):
@@ -82,20 +83,20 @@ func (c *Checker) loses(name, earlier, later string) bool {
 	kept := postfix.Split(later)
 	items := postfix.Split(earlier)
 	for i, item := range items {
-		hook := name == "smtpd_milters" || name == "non_smtpd_milters" || i > 0 && items[i-1] == "check_policy_service"
+		hook := name == "smtpd_milters" || name == "non_smtpd_milters" || i > 0 && items[i-1] == policyStep
 		endpoint := postfix.ParseHook(item).Endpoint
-		table := name == "transport_maps" || name == "sender_dependent_default_transport_maps"
-		if (hook && c.purposeOf(endpoint) != otherPurpose || table) &&
+		table := name == route.TransportMaps || name == route.SenderTransportMaps
+		if (hook && site.purposeOf(endpoint) != otherPurpose || table) &&
 			!slices.ContainsFunc(kept, func(k string) bool { return postfix.ParseHook(k).Endpoint == endpoint }) {
-			return hook || c.tableNamesLimited(item)
+			return hook || tableNamesLimited(site, item)
 		}
 	}
 	return false
 }
 
-func (c *Checker) tableNamesLimited(spec string) bool {
-	return slices.ContainsFunc(c.conf.Table(spec).Entries, func(e postfix.Entry) bool {
-		t := c.byName[postfix.TransportOf(e.Value)]
+func tableNamesLimited(site *siteFacts, spec string) bool {
+	return slices.ContainsFunc(site.conf.Table(spec).Entries, func(e postfix.Entry) bool {
+		t := site.byName[postfix.TransportOf(e.Value)]
 		return t != nil && !t.routed
 	})
 }

@@ -2,11 +2,9 @@ package check
 
 import (
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"postweir/internal/email"
 	"postweir/internal/limit"
@@ -18,6 +16,7 @@ import (
 // ownLimits sets postweir's ceiling and its provider and domain rates against the
 // log. Retries, bounces and aliases cost no budget, so they are left out here too.
 type ownLimits struct {
+	site    *siteFacts
 	ceiling []*budget
 	rates   map[provider.Name][]*budget
 	domains map[email.Domain][]*budget
@@ -28,13 +27,6 @@ type ownLimits struct {
 	messages map[uint64]*message
 }
 
-// message is one that came in through smtpd or sendmail.
-type message struct {
-	admitted   time.Time
-	recipients int
-	held       bool
-}
-
 func (o *ownLimits) budgets(limits limit.Set) (some []*budget) {
 	for _, l := range limits {
 		some = append(some, newBudget(l))
@@ -43,20 +35,23 @@ func (o *ownLimits) budgets(limits limit.Set) (some []*budget) {
 	return some
 }
 
-func (c *Checker) prepareOwnLimits() {
-	if c.own == nil || c.conf != nil && c.conf.HasMaster && !c.wired() {
-		return
+// newOwnLimits gives nil unless postweir is configured and, as far as is known, wired in.
+func newOwnLimits(site *siteFacts) *ownLimits {
+	if !site.configured || site.hasMaster() && !site.wired {
+		return nil
 	}
-	o := &ownLimits{rates: map[provider.Name][]*budget{}, domains: map[email.Domain][]*budget{}, messages: map[uint64]*message{}}
-	o.relays = map[provider.Name]bool{}
-	o.ceiling = o.budgets(c.own.Policy.Global)
-	for _, p := range c.providers().All() {
+	o := &ownLimits{
+		site: site, rates: map[provider.Name][]*budget{}, domains: map[email.Domain][]*budget{},
+		relays: map[provider.Name]bool{}, messages: map[uint64]*message{},
+	}
+	o.ceiling = o.budgets(site.own.Policy.Global)
+	for _, p := range site.own.Providers.All() {
 		o.rates[p.Name], o.relays[p.Name] = o.budgets(p.Rate), p.IsRelay()
 	}
-	for domain, rate := range c.own.Policy.Domains {
+	for domain, rate := range site.own.Policy.Domains {
 		o.domains[domain] = o.budgets(rate)
 	}
-	c.ownLimits = o
+	return o
 }
 
 // isRefusal recognizes postweir's answer to mail over a limit, with overflow = "defer".
@@ -65,8 +60,8 @@ func isRefusal(e *maillog.Event) bool {
 		strings.Contains(e.Text, " 4.7.1 ") && strings.Contains(e.Text, ", try again later;")
 }
 
-func (c *Checker) observeOwn(e *maillog.Event) {
-	o, id := c.ownLimits, maphash.String(seed, string(e.QueueID))
+func (o *ownLimits) observe(e *maillog.Event) {
+	id := hashOf(string(e.QueueID))
 	m := o.messages[id]
 	switch {
 	case e.Time.IsZero():
@@ -94,24 +89,23 @@ func (c *Checker) observeOwn(e *maillog.Event) {
 		m.admitted, m.recipients = e.Time, e.Recipients
 	case e.Kind == maillog.Active, e.Kind == maillog.Removed, e.Kind == maillog.Aborted:
 		delete(o.messages, id)
-	case e.Kind == maillog.Delivery && !m.admitted.IsZero() && c.isOutbound(e):
-		c.chargeOwn(e, m)
+	case e.Kind == maillog.Delivery && !m.admitted.IsZero() && o.isOutbound(e):
+		o.charge(e, m)
 	}
 }
 
-func (c *Checker) isOutbound(e *maillog.Event) bool {
-	toFilter := e.ToFilter || c.router.IsFilter(e.Relay) || c.conf == nil && postfix.Loopback(e.Relay.Host)
-	return e.Daemon == "smtp" && !toFilter && e.OrigRecipient == "" && !c.own.IsLocal(e.Recipient.Domain()) &&
-		c.router.Class(e.Recipient.Domain()) == postfix.DefaultClass
+func (o *ownLimits) isOutbound(e *maillog.Event) bool {
+	toFilter := e.ToFilter || o.site.router.IsFilter(e.Relay) || o.site.conf == nil && postfix.Loopback(e.Relay.Host)
+	return e.Daemon == "smtp" && !toFilter && e.OrigRecipient == "" && !o.site.own.IsLocal(e.Recipient.Domain()) &&
+		o.site.router.Class(e.Recipient.Domain()) == postfix.DefaultClass
 }
 
-func (c *Checker) chargeOwn(e *maillog.Event, m *message) {
+func (o *ownLimits) charge(e *maillog.Event, m *message) {
 	charge := func(budgets []*budget, key uint64) {
 		for _, b := range budgets {
 			b.charge(key, m)
 		}
 	}
-	o := c.ownLimits
 	charge(o.ceiling, 0)
 	charge(o.domains[e.Recipient.Domain()], 0)
 	rates, listed := o.rates[e.Provider]
@@ -120,16 +114,16 @@ func (c *Checker) chargeOwn(e *maillog.Event, m *message) {
 	case listed:
 		charge(rates, 0)
 	case relayed:
-		charge(o.rates[provider.Relayhost], maphash.String(seed, string(e.Provider)))
+		charge(o.rates[provider.Relayhost], hashOf(string(e.Provider)))
 	default:
-		charge(o.rates[provider.Default], maphash.String(seed, string(e.Provider)))
+		charge(o.rates[provider.Default], hashOf(string(e.Provider)))
 	}
 	if !relayed {
 		return
 	}
 	// Behind a relay, only the rates that the site configured still hold.
-	if name, listed := c.providers().ByDomain(e.Recipient.Domain()); listed {
-		if p, _ := c.providers().Get(name); p.RateConfigured {
+	if name, listed := o.site.own.Providers.ByDomain(e.Recipient.Domain()); listed {
+		if p, _ := o.site.own.Providers.Get(name); p.RateConfigured {
 			charge(o.rates[name], 0)
 		}
 	}
@@ -137,33 +131,30 @@ func (c *Checker) chargeOwn(e *maillog.Event, m *message) {
 
 const urgentMayExceed = " Urgent mail may exceed this rate."
 
-// proveOwn leaves out the built-in rates of providers that were sent nothing.
-func (c *Checker) proveOwn() (proofs []LimitProof) {
-	if c.ownLimits == nil {
-		return nil
+// prove leaves out the built-in rates of providers that were sent nothing.
+func (o *ownLimits) prove(out *report) (proofs []LimitProof) {
+	for _, b := range o.ceiling {
+		proofs = append(proofs, o.judge(out, "postweir's ceiling", b, ""))
 	}
-	for _, b := range c.ownLimits.ceiling {
-		proofs = append(proofs, c.judgeOwn("postweir's ceiling", b, ""))
-	}
-	for _, p := range c.providers().All() {
-		for _, b := range c.ownLimits.rates[p.Name] {
+	for _, p := range o.site.own.Providers.All() {
+		for _, b := range o.rates[p.Name] {
 			if p.RateConfigured || b.deliveries > 0 {
-				proofs = append(proofs, c.judgeOwn(fmt.Sprintf("postweir's rate for %s", p.Name), b, urgentMayExceed))
+				proofs = append(proofs, o.judge(out, fmt.Sprintf("postweir's rate for %s", p.Name), b, urgentMayExceed))
 			}
 		}
 	}
-	for _, domain := range slices.Sorted(maps.Keys(c.ownLimits.domains)) {
-		for _, b := range c.ownLimits.domains[domain] {
-			proofs = append(proofs, c.judgeOwn(fmt.Sprintf("postweir's limit for the domain %s", domain), b, urgentMayExceed))
+	for _, domain := range slices.Sorted(maps.Keys(o.domains)) {
+		for _, b := range o.domains[domain] {
+			proofs = append(proofs, o.judge(out, fmt.Sprintf("postweir's limit for the domain %s", domain), b, urgentMayExceed))
 		}
 	}
 	return proofs
 }
 
-func (c *Checker) judgeOwn(name string, b *budget, caveat string) LimitProof {
+func (o *ownLimits) judge(out *report, name string, b *budget, caveat string) LimitProof {
 	result := LimitProof{
 		Limit: printable(name), Outcome: b.outcome(), Configured: b.limit.String(), Measured: b.measured(),
-		Deliveries: b.deliveries, File: printable(c.own.File), Evidence: "Too little mail had to wait for it.",
+		Deliveries: b.deliveries, File: printable(o.site.own.File), Evidence: "Too little mail had to wait for it.",
 	}
 	switch result.Outcome {
 	case Working:
@@ -172,10 +163,10 @@ func (c *Checker) judgeOwn(name string, b *budget, caveat string) LimitProof {
 		result.Evidence = fmt.Sprintf("%d of %d deliveries were over it.", b.over, b.deliveries)
 		fix := `See in "postweir status" and in its log whether it was running, and fix any finding about its hooks.` + caveat +
 			" If the log is older than this limit, audit a newer one."
-		if c.own.Observe {
+		if o.site.own.Observe {
 			fix = `mode = "observe" lets all mail through. Remove it when you are ready.`
 		}
-		c.add(warnIf(!c.own.Observe), limitNotWorking, postfix.Place{File: c.own.File},
+		out.add(warnIf(!o.site.own.Observe), limitNotWorking, postfix.Place{File: o.site.own.File},
 			fmt.Sprintf("%s is not working. It allows %s, but the log shows %d in %s.", name, b.limit, b.most, durationText(b.width)), fix)
 	}
 	if b.widest > b.limit.Capacity() {

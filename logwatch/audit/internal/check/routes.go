@@ -1,9 +1,7 @@
 package check
 
 import (
-	"cmp"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,120 +10,93 @@ import (
 
 	"postweir/internal/email"
 	"postweir/internal/postfix"
+	"postweir/internal/route"
 )
 
-const (
-	byRecipient   = "transport_maps"
-	bySender      = "sender_dependent_default_transport_maps"
-	relayBySender = "sender_dependent_relayhost_maps"
-)
-
-// routeLine is one place in the configuration that sends mail to a transport.
-type routeLine struct {
-	postfix.Place
-	// parameter names the transport itself, or lists the table that does.
-	parameter          string
-	key                string
-	transport, nexthop string
-	// example is an address that the key stands for, if one is known.
-	example email.Address
-	// dead says why no mail takes this route, and fix what to do about it.
-	dead, fix string
-}
-
-func (r routeLine) String() string {
-	if r.key == "" {
-		return r.parameter
-	}
-	return fmt.Sprintf("The entry %s in %s", r.key, r.parameter)
-}
-
-func (c *Checker) newRoute(s postfix.Scope, parameter string, entry postfix.Entry) routeLine {
+func newRoute(site *siteFacts, s postfix.Scope, parameter string, entry postfix.Entry) routeLine {
 	r := routeLine{Place: entry.Place, parameter: parameter, key: entry.Key}
 	if r.File == "" {
-		r.Place = c.where(s, parameter)
+		r.Place = site.where(s, parameter)
 	}
 	r.transport, r.nexthop, _ = strings.Cut(entry.Value, ":")
 	return r
 }
 
-// findRoutes lists every route, and marks those that no mail takes.
-func (c *Checker) findRoutes() {
-	s := c.conf.Program("trivial-rewrite")
-	c.findClassRoutes(s)
-	for _, parameter := range []string{byRecipient, bySender, "mailbox_transport_maps", "fallback_transport_maps"} {
+// findRoutes lists every route, and marks those that no mail takes. It also
+// lists the tables of routes that cannot be read.
+func findRoutes(site *siteFacts) (routes []routeLine, unread []*postfix.Table) {
+	s := site.conf.Resolver()
+	routes = classRoutes(site, s)
+	for _, parameter := range []string{route.TransportMaps, route.SenderTransportMaps, "mailbox_transport_maps", "fallback_transport_maps"} {
 		for _, table := range s.Tables(parameter) {
 			if table.Err != nil {
-				c.unread = append(c.unread, table)
+				unread = append(unread, table)
 			}
 			for _, entry := range table.Entries {
-				r := c.newRoute(s, parameter, entry)
-				if parameter == byRecipient || parameter == bySender {
-					c.follow(&r, table, entry)
+				r := newRoute(site, s, parameter, entry)
+				if parameter == route.TransportMaps || parameter == route.SenderTransportMaps {
+					follow(site, &r, table, entry)
 				}
-				c.routes = append(c.routes, r)
+				routes = append(routes, r)
 			}
 		}
 	}
-	if filter := c.finalFilter(); filter != "" {
-		for i := range c.routes {
-			c.routes[i].dead = filter + " takes all mail first, and no service in master.cf takes it back in to be routed"
-			c.routes[i].fix = "Remove the filter, or put the limit on the filter's transport."
+	if filter := finalFilter(site); filter != "" {
+		for i := range routes {
+			routes[i].dead = filter + " takes all mail first, and no service in master.cf takes it back in to be routed"
+			routes[i].fix = "Remove the filter, or put the limit on the filter's transport."
 		}
 	}
-	for _, service := range c.conf.Running("smtpd", "pickup", "qmqpd") {
-		s := c.conf.For(service)
-		c.routes = append(c.routes, c.newRoute(s, "content_filter", postfix.Entry{Value: s.Value("content_filter")}))
+	for _, service := range site.conf.Running("smtpd", "pickup", "qmqpd") {
+		s := site.conf.For(service)
+		routes = append(routes, newRoute(site, s, "content_filter", postfix.Entry{Value: s.Value("content_filter")}))
 	}
-	for _, rule := range c.filterRules {
+	for _, rule := range site.filterRules {
 		rule.Value = rule.Target
-		r := c.newRoute(c.conf.Scope, rule.Table.Parameter, rule.Entry)
+		r := newRoute(site, site.conf.Scope, rule.Table.Parameter, rule.Entry)
 		// A site that receives mail may mean the filter for that mail alone.
-		if rule.Table.SkippedBy != "" && !c.receivesMail() {
+		if rule.Table.SkippedBy != "" && !site.receivesMail {
 			r.dead = fmt.Sprintf("%s keeps your own mail from the FILTER action in %s", rule.Table.SkippedBy, rule.Table.Parameter)
 			r.fix = "Consult the table before any permit, and leave no_header_body_checks to the service by which a content filter hands mail back."
 		}
-		c.routes = append(c.routes, r)
+		routes = append(routes, r)
 	}
-	c.routes = slices.DeleteFunc(c.routes, func(r routeLine) bool { return r.transport == "" || strings.EqualFold(r.transport, "DUNNO") })
+	routes = slices.DeleteFunc(routes, func(r routeLine) bool { return r.transport == "" || strings.EqualFold(r.transport, "DUNNO") })
+	return routes, unread
 }
 
-func (c *Checker) findClassRoutes(s postfix.Scope) {
+func classRoutes(site *siteFacts, s postfix.Scope) (routes []routeLine) {
 	for _, class := range [][2]string{
 		{"default_transport"}, {"relay_transport", "relay_domains"}, {"local_transport", "mydestination"},
 		{"virtual_transport", "virtual_mailbox_domains"}, {"mailbox_transport"}, {"fallback_transport"}, {"best_mx_transport"},
 	} {
 		parameter, domains := class[0], class[1]
-		r := c.newRoute(s, parameter, postfix.Entry{Value: s.Value(parameter)})
+		r := newRoute(site, s, parameter, postfix.Entry{Value: s.Value(parameter)})
 		if domains != "" && s.Value(domains) == "" {
 			r.dead, r.fix = domains+" is empty", "Put the limit on the transport that the mail takes: that is default_transport, unless a table says otherwise."
 		}
-		if won := c.router.Ordinary(); parameter == "default_transport" && won.Transport != r.transport {
+		if won := site.router.Ordinary(); parameter == "default_transport" && won.Transport != r.transport {
 			r.dead = fmt.Sprintf("%s sends all mail to %s", describe(won.Entry), won.Transport)
 			r.fix = "Remove that entry, or put the limit on " + won.Transport + "."
 		}
-		c.routes = append(c.routes, r)
+		routes = append(routes, r)
 	}
+	return routes
 }
 
 // finalFilter names a filter that takes all of the application's mail for good.
-func (c *Checker) finalFilter() string {
-	final := func(target string) bool {
-		service := c.conf.Transport(postfix.TransportOf(target))
-		// A pipe hands mail back through sendmail.
-		return service != nil && service.Command != "pipe" && len(c.reinjections) == 0
-	}
-	for _, rule := range c.filterRules {
-		if rule.Always && final(rule.Target) && (len(c.conf.Running("smtpd")) == 1 || strings.HasSuffix(rule.Table.Parameter, "_checks")) &&
-			(len(c.filterRules) == 1 || rule.Table.Patterns() && len(rule.Table.Entries) == 1) {
+func finalFilter(site *siteFacts) string {
+	servers := site.conf.Running("smtpd")
+	for _, rule := range site.filterRules {
+		if rule.Always && site.router.KeepsMail(rule.Target) && (len(servers) == 1 || strings.HasSuffix(rule.Table.Parameter, "_checks")) &&
+			(len(site.filterRules) == 1 || rule.Table.Patterns() && len(rule.Table.Entries) == 1) {
 			return fmt.Sprintf("FILTER %s in %s (%s)", rule.Target, rule.Table.Parameter, describe(rule.Entry))
 		}
 	}
-	servers := c.conf.Running("smtpd")
-	if len(servers) == 0 || slices.ContainsFunc(servers, func(s *postfix.Service) bool { return !final(c.conf.For(s).Value("content_filter")) }) {
+	if len(servers) == 0 || slices.ContainsFunc(servers, func(s *postfix.Service) bool { return !site.router.KeepsMail(site.conf.For(s).Value("content_filter")) }) {
 		return ""
 	}
-	return "content_filter = " + c.conf.For(servers[0]).Value("content_filter")
+	return "content_filter = " + site.conf.For(servers[0]).Value("content_filter")
 }
 
 var (
@@ -134,7 +105,7 @@ var (
 )
 
 // follow routes an address that the entry is meant for, and marks the route as dead if another entry decides.
-func (c *Checker) follow(r *routeLine, table *postfix.Table, entry postfix.Entry) {
+func follow(site *siteFacts, r *routeLine, table *postfix.Table, entry postfix.Entry) {
 	var never bool
 	switch {
 	case table.Substitutes(entry):
@@ -145,29 +116,29 @@ func (c *Checker) follow(r *routeLine, table *postfix.Table, entry postfix.Entry
 			r.dead = "Postfix asks a " + table.Type + " table only for whole addresses, and this pattern cannot match one"
 			r.fix = `Match the end of the address, as in /@example\.com$/.`
 		}
-	case r.key == "" || r.key == "*" && r.parameter == byRecipient:
+	case r.key == "" || r.key == "*" && r.parameter == route.TransportMaps:
 		r.example = postfix.Stranger
 	case strings.HasPrefix(r.key, "/"):
 		r.dead, r.fix = "a "+table.Type+" table takes a pattern for plain text", "Put patterns in a regexp: or pcre: table."
-	case r.parameter == byRecipient && c.namesMailServer(r.key):
+	case r.parameter == route.TransportMaps && namesMailServer(site, r.key):
 		r.dead = "the key names a provider's mail server, but Postfix looks up the recipient's domain"
 		r.fix = `List the provider's domains instead, as "postweir transports" does.`
-	case r.parameter == byRecipient && !recipientKey.MatchString(r.key):
+	case r.parameter == route.TransportMaps && !recipientKey.MatchString(r.key):
 		r.dead, r.fix = "Postfix never looks up a key of that form", "Write user@example.com, example.com, .example.com for its subdomains, or *."
-	case r.parameter == bySender && !senderKey.MatchString(r.key):
+	case r.parameter == route.SenderTransportMaps && !senderKey.MatchString(r.key):
 		r.dead, r.fix = "Postfix never looks up a sender in that form", "Write user@example.org, or @example.org for a whole domain."
 	case strings.HasPrefix(r.key, "@"):
 		r.example = email.AddressOf("nobody" + r.key)
 	case strings.Contains(strings.TrimSuffix(r.key, "@"), "@"):
 		r.example = email.Address(strings.ToLower(r.key))
-	case r.parameter == byRecipient && strings.HasPrefix(r.key, "."):
+	case r.parameter == route.TransportMaps && strings.HasPrefix(r.key, "."):
 		r.example = email.Address("nobody@unlisted" + strings.ToLower(r.key))
-	case r.parameter == byRecipient:
+	case r.parameter == route.TransportMaps:
 		r.example = email.Address("nobody@" + strings.ToLower(r.key))
 	}
-	won := c.router.Resolve("", r.example)
-	if r.parameter == bySender {
-		won = c.router.Resolve(r.example, postfix.Stranger)
+	won := site.router.Resolve("", r.example)
+	if r.parameter == route.SenderTransportMaps {
+		won = site.router.Resolve(r.example, postfix.Stranger)
 	}
 	// An earlier, narrower pattern may take our one example and leave the rest.
 	narrower := table.Patterns() && won.Entry.File == entry.File && !catchesAll(table, won.Entry)
@@ -178,7 +149,7 @@ func (c *Checker) follow(r *routeLine, table *postfix.Table, entry postfix.Entry
 	switch {
 	case won.Class == postfix.VirtualAliasClass:
 		r.dead, r.fix = "the domain is in virtual_alias_domains, whose mail is rewritten before it is routed", "Route the domains that the aliases lead to."
-	case strings.HasPrefix(r.key, ".") && c.conf.Has("parent_domain_matches_subdomains", byRecipient):
+	case strings.HasPrefix(r.key, ".") && site.conf.Has("parent_domain_matches_subdomains", route.TransportMaps):
 		r.dead, r.fix = "with transport_maps in parent_domain_matches_subdomains, keys have no leading dot", "Remove the dot."
 	case won.Entry.Value != "":
 		r.dead = fmt.Sprintf("%s answers first, with %s", describe(won.Entry), won.Entry.Value)
@@ -191,16 +162,16 @@ var serverZones = []email.Domain{"yahoodns.net", "pphosted.com", "ppe-hosted.com
 
 // namesMailServer reports whether a key is an MX host, or a zone of them, below a provider's domain
 // or in a domain that has no mailboxes.
-func (c *Checker) namesMailServer(key string) bool {
+func namesMailServer(site *siteFacts, key string) bool {
 	name := email.DomainOf(strings.TrimPrefix(key, "."))
-	_, isServer := c.providers().ByMX("mx." + string(name))
+	_, isServer := site.own.Providers.ByMX("mx." + string(name))
 	if !isServer {
-		_, isServer = c.providers().ByMX(string(name))
+		_, isServer = site.own.Providers.ByMX(string(name))
 	}
-	for _, p := range c.providers().All() {
+	for _, p := range site.own.Providers.All() {
 		isServer = isServer || slices.ContainsFunc(p.MX, func(mx string) bool { return strings.HasSuffix(mx, "."+string(name)) })
 	}
-	_, isDomain := c.providers().ByDomain(name)
+	_, isDomain := site.own.Providers.ByDomain(name)
 	registered, _ := publicsuffix.EffectiveTLDPlusOne(string(name))
 	mayHaveMailboxes := isDomain || registered == string(name) && !slices.Contains(serverZones, name)
 	return isServer && !mayHaveMailboxes && !strings.Contains(key, "@")
@@ -209,11 +180,4 @@ func (c *Checker) namesMailServer(key string) bool {
 func catchesAll(table *postfix.Table, entry postfix.Entry) bool {
 	answer, _ := table.Lookup(string(postfix.Stranger))
 	return answer.Place == entry.Place
-}
-
-func describe(entry postfix.Entry) string {
-	if entry.File == "" {
-		return "the entry " + cmp.Or(entry.Key, "of a static table") + " in main.cf"
-	}
-	return fmt.Sprintf("the entry %s in %s, line %d,", entry.Key, filepath.Base(entry.File), entry.Line)
 }

@@ -11,16 +11,16 @@ import (
 
 // checkSigner notes an OpenDKIM that leaves the one-click headers unsigned, which
 // RFC 8058 section 4 does not allow. Other signers keep their settings elsewhere.
-func (c *Checker) checkSigner() {
-	for _, dir := range []string{c.conf.Dir, filepath.Dir(c.conf.Dir), filepath.Join(filepath.Dir(c.conf.Dir), "opendkim")} {
+func checkSigner(site *siteFacts, out *report) {
+	for _, dir := range []string{site.conf.Dir, filepath.Dir(site.conf.Dir), filepath.Join(filepath.Dir(site.conf.Dir), "opendkim")} {
 		// opendkim.conf has the form of a table: a name, white space, a value.
-		conf := c.conf.Table("texthash:" + filepath.Join(dir, "opendkim.conf"))
+		conf := site.conf.Table("texthash:" + filepath.Join(dir, "opendkim.conf"))
 		if conf.Err != nil {
 			continue
 		}
 		mode, _ := conf.Lookup("Mode")
-		if c.callsSigner(conf) && (mode.Value == "" || strings.Contains(signerValue(mode), "s")) {
-			c.checkSignedHeaders(conf)
+		if callsSigner(site, conf) && (mode.Value == "" || strings.Contains(signerValue(mode), "s")) {
+			checkSignedHeaders(out, conf)
 		}
 		return
 	}
@@ -31,19 +31,19 @@ func signerValue(entry postfix.Entry) string {
 	return strings.TrimSpace(value)
 }
 
-func (c *Checker) callsSigner(conf *postfix.Table) bool {
+func callsSigner(site *siteFacts, conf *postfix.Table) bool {
 	entry, _ := conf.Lookup("Socket")
 	socket := signerValue(entry)
 	if address, isInet := strings.CutPrefix(socket, "inet:"); isInet {
 		port, host, _ := strings.Cut(address, "@")
 		socket = "inet:" + host + ":" + port
 	}
-	return slices.ContainsFunc(c.milters(), func(endpoint string) bool {
-		return c.conf.SameSocket(endpoint, socket) || strings.Contains(endpoint, "opendkim") || strings.HasSuffix(endpoint, ":8891")
+	return slices.ContainsFunc(site.milters, func(endpoint string) bool {
+		return site.conf.SameSocket(endpoint, socket) || strings.Contains(endpoint, "opendkim") || strings.HasSuffix(endpoint, ":8891")
 	})
 }
 
-func (c *Checker) checkSignedHeaders(conf *postfix.Table) {
+func checkSignedHeaders(out *report, conf *postfix.Table) {
 	sign, set := conf.Lookup("SignHeaders")
 	omit, _ := conf.Lookup("OmitHeaders")
 	at := postfix.Place{File: conf.Path, Line: sign.Line}
@@ -52,7 +52,7 @@ func (c *Checker) checkSignedHeaders(conf *postfix.Table) {
 	}
 	signed, omitted := list(sign), list(omit)
 	if slices.ContainsFunc(slices.Concat(signed, omitted), func(item string) bool { return strings.ContainsAny(item, ":/") }) {
-		c.notChecked(at, "Whether OpenDKIM signs List-Unsubscribe and List-Unsubscribe-Post", "its list of headers is in another file",
+		out.notChecked(at, "Whether OpenDKIM signs List-Unsubscribe and List-Unsubscribe-Post", "its list of headers is in another file",
 			"Look for both in the h= tag of a signed digest.")
 		return
 	}
@@ -67,7 +67,7 @@ func (c *Checker) checkSignedHeaders(conf *postfix.Table) {
 		}
 	}
 	if len(unsigned) > 0 {
-		c.add(Note, unsignedHeaders, at,
+		out.add(Note, unsignedHeaders, at,
 			fmt.Sprintf("OpenDKIM does not sign %s, so mailbox providers may not offer one-click unsubscribe (RFC 8058).", strings.Join(unsigned, " and ")),
 			`Put both List-Unsubscribe and List-Unsubscribe-Post in SignHeaders, as in "SignHeaders *,+List-Unsubscribe-Post".`)
 	}

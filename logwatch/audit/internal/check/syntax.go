@@ -1,9 +1,7 @@
 package check
 
 import (
-	"context"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,33 +10,33 @@ import (
 	"postweir/internal/textfile"
 )
 
-func (c *Checker) checkSyntax() {
-	c.reportFaults(c.conf.Faults)
-	for _, setting := range c.conf.Settings {
-		c.checkContinuation(setting)
+func checkSyntax(site *siteFacts, out *report) {
+	reportFaults(out, site.conf.Faults)
+	for _, setting := range site.conf.Settings {
+		checkContinuation(out, setting)
 	}
-	for _, setting := range c.assignments() {
-		c.checkNoBreakSpace(setting)
+	for _, setting := range site.conf.Assignments() {
+		checkNoBreakSpace(out, setting)
 	}
-	for _, service := range c.conf.Services {
-		c.checkArguments(service)
+	for _, service := range site.conf.Services {
+		checkArguments(out, service)
 	}
 }
 
-func (c *Checker) reportFaults(faults []postfix.Fault) {
+func reportFaults(out *report, faults []postfix.Fault) {
 	for _, fault := range faults {
 		severity, outcome := Warning, "Postfix skips this line"
 		if fault.Fatal {
 			severity, outcome = Error, "Postfix stops with a fatal error at this line"
 		}
-		c.add(severity, badSyntax, fault.Place, fmt.Sprintf("%s: %s.", outcome, fault.Problem), "Correct the line or remove it.")
+		out.add(severity, badSyntax, fault.Place, fmt.Sprintf("%s: %s.", outcome, fault.Problem), "Correct the line or remove it.")
 	}
 }
 
 const noBreakSpace = "\u00a0"
 
 // checkNoBreakSpace finds what a copy from a web page leaves in place of a blank.
-func (c *Checker) checkNoBreakSpace(s postfix.Setting) {
+func checkNoBreakSpace(out *report, s postfix.Setting) {
 	// A banner or a reply's text may have one on purpose.
 	if !strings.Contains(s.Name+s.Raw, noBreakSpace) || strings.HasSuffix(s.Name, "_banner") || strings.HasSuffix(s.Name, "_footer") {
 		return
@@ -50,8 +48,8 @@ func (c *Checker) checkNoBreakSpace(s postfix.Setting) {
 		}
 	}
 	name, _, _ := strings.Cut(strings.TrimLeft(s.Name, noBreakSpace), noBreakSpace)
-	c.explained[s.Name] = true
-	c.add(Warning, badSyntax, at, noBreakProblem("The setting "+name), typeAgain)
+	out.explained[s.Name] = true
+	out.add(Warning, badSyntax, at, noBreakProblem("The setting "+name), typeAgain)
 }
 
 const typeAgain = "Type the line again, with ordinary spaces."
@@ -62,7 +60,7 @@ func noBreakProblem(what string) string {
 
 var assignment = regexp.MustCompile(`^([\w.-]+)\s*=`)
 
-func (c *Checker) checkContinuation(setting postfix.Setting) {
+func checkContinuation(out *report, setting postfix.Setting) {
 	for _, line := range setting.Continued {
 		match := assignment.FindStringSubmatch(line.Text)
 		if match == nil {
@@ -70,8 +68,8 @@ func (c *Checker) checkContinuation(setting postfix.Setting) {
 		}
 		// Options inside { } look the same, but none is a parameter's name.
 		if _, _, perTransport := postfix.CutTransport(match[1]); perTransport || postfix.Builtin(match[1]) {
-			c.noteUselessLimit(postfix.Setting{Place: line.Place, Name: match[1], Raw: strings.TrimSpace(line.Text[len(match[0]):])}, notRead)
-			c.add(Warning, swallowedSetting, line.Place,
+			out.noteUselessLimit(postfix.Setting{Place: line.Place, Name: match[1], Raw: strings.TrimSpace(line.Text[len(match[0]):])}, notRead)
+			out.add(Warning, swallowedSetting, line.Place,
 				fmt.Sprintf("This line does not set %s: it begins with white space, so Postfix reads it as more of %s on line %d.",
 					match[1], setting.Name, setting.Line),
 				"Remove the white space at the start of the line.")
@@ -84,10 +82,10 @@ var takesNoArguments = []string{"smtp", "lmtp", "smtpd", "qmgr", "oqmgr", "picku
 
 var serviceLine = regexp.MustCompile(`^(\S+)\s+(?:inet|unix|unix-dgram|fifo|pass)(?:\s+[-yn]){3}\s`)
 
-func (c *Checker) checkArguments(service *postfix.Service) {
+func checkArguments(out *report, service *postfix.Service) {
 	for _, line := range service.Continued {
 		if match := serviceLine.FindStringSubmatch(line.Text); match != nil {
-			c.add(Error, swallowedSetting, line.Place,
+			out.add(Error, swallowedSetting, line.Place,
 				fmt.Sprintf("This line does not define the service %s: it begins with white space, so Postfix reads it as arguments of %s.",
 					match[1], service.Name),
 				"Remove the white space at the start of the line.")
@@ -110,118 +108,32 @@ func (c *Checker) checkArguments(service *postfix.Service) {
 		after += " (" + name[1] + " lacks its -o)"
 	}
 	after += textfile.Hint(stray[0].Text)
-	c.add(Error, badSyntax, stray[0].Place,
+	out.add(Error, badSyntax, stray[0].Place,
 		fmt.Sprintf(`The service %s has a stray word after %s, so it exits with "unexpected command-line argument" whenever it is needed.`,
 			service.Name, after),
 		`Write each option as "-o name=value" without blanks, or as "-o { name = value }". Put comments on lines of their own.`)
 }
 
-func (c *Checker) checkUnused(ctx context.Context) {
-	unused, err := c.conf.Unused(ctx)
-	if err != nil {
-		c.notChecked(postfix.Place{}, "Unused parameters", "postconf could not be run ("+err.Error()+")",
-			`Run "postconf -n" on the mail server and read its warnings.`)
-		return
-	}
-	c.log.postconfRan = true
-	places := map[[2]string]postfix.Place{}
-	for _, setting := range c.assignments() {
-		places[[2]string{setting.File, setting.Name}] = setting.Place
-	}
-	for _, u := range unused {
-		at, found := places[[2]string{u.File, u.Name}]
-		if !found {
-			at.File = u.File
-		}
-		if installed := postfix.InstalledVersion(); u.Nearest == "" && installed.Before(c.siteVersion()) && !c.explained[u.Name] {
-			c.explained[u.Name] = true
-			c.notChecked(at, "Whether Postfix reads "+u.Name, "this machine's Postfix "+installed.String()+" does not, but the site's is newer",
-				`Run "postconf -n" on the mail server and read its warnings.`)
-		}
-		c.reportUnused(Warning, at, u.Name, u.Nearest)
-	}
-}
-
-// reportUnused never shows the value: a misspelt name may hold a password.
-func (c *Checker) reportUnused(severity Severity, at postfix.Place, name, nearest string) {
-	if c.explained[name] {
-		return
-	}
-	c.explained[name] = true
-	fix := "Remove it, or correct its name."
-	if transport, _, ok := postfix.CutTransport(name); nearest == "" && ok {
-		fix = fmt.Sprintf("It is read only if master.cf has a delivery service called %s. Add one and route mail to it, or put a real transport's name in front.", transport)
-	} else if elsewhere := c.belongsInMaster(name); elsewhere != "" {
-		fix = elsewhere
-	} else if nearest != "" {
-		fix = fmt.Sprintf("Did you mean %s? If not, remove it.", nearest)
-	}
-	c.add(severity, unusedParameter, at,
-		fmt.Sprintf("%s in %s is an unused parameter: nothing in Postfix reads it, so it has no effect.", name, filepath.Base(at.File)), fix)
-}
-
-// belongsInMaster is the fix for a name made from a service's, where master.cf is the place to say it.
-func (c *Checker) belongsInMaster(name string) (fix string) {
-	if c.conf == nil {
-		return ""
-	}
-	for _, service := range c.conf.Running("smtp") {
-		rest, own := strings.CutPrefix(name, service.Name+"_")
-		if own && rest == "process_limit" {
-			return fmt.Sprintf("Put the number in the maxproc column of the service %s in master.cf, just before the command.", service.Name)
-		} else if own && postfix.Builtin("smtp_"+rest) {
-			return fmt.Sprintf(`Add "-o smtp_%s=..." to the service %s in master.cf instead.`, rest, service.Name)
-		}
-	}
-	return ""
-}
-
-// readers names the programs that act on a parameter, for those that people put
-// on the wrong service.
-func readers(name string) []string {
-	switch {
-	case limitSuffix(name) != "":
-		return []string{"qmgr", "oqmgr", "nqmgr"}
-	case slices.Contains(routingParameters, name):
-		return []string{"trivial-rewrite"}
-	case name == "non_smtpd_milters" || name == "header_checks":
-		return []string{"cleanup"}
-	case name == "content_filter":
-		return []string{"smtpd", "pickup", "qmqpd"}
-	case name == "smtpd_milters" || slices.Contains(postfix.RestrictionLists, name) || slices.Contains(inboundLimits, name):
-		return []string{"smtpd"}
-	case strings.HasPrefix(name, "smtp_connection_") && postfix.Builtin(name):
-		return []string{"smtp"}
-	}
-	return nil
-}
-
-var routingParameters = []string{
-	"transport_maps", "default_transport", "relay_transport", "relayhost",
-	"sender_dependent_default_transport_maps", "sender_dependent_relayhost_maps",
-}
-
-func (c *Checker) checkMisplaced() {
-	referenced := c.referenced()
-	for _, s := range c.settings() {
+func checkMisplaced(site *siteFacts, out *report) {
+	for _, s := range site.settings {
 		programs := readers(s.Name)
 		if s.Service == nil || s.Raw == "" || programs == nil || slices.Contains(programs, s.Service.Command) ||
-			referenced[s.Name] && limitSuffix(s.Name) != "" && !strings.HasPrefix(s.Name, "default_") {
+			site.referenced[s.Name] && limitSuffix(s.Name) != "" && !strings.HasPrefix(s.Name, "default_") {
 			continue
 		}
 		fix := fmt.Sprintf("Move it to main.cf, or to the %s service.", programs[0])
 		// It does no harm where the program that matters has the same value.
-		effective, name := c.conf.Program(programs...), s.Name
+		effective, name := site.conf.Program(programs...), s.Name
 		if suffix := limitSuffix(s.Name); suffix != "" && s.Service.Delivers() {
 			name = s.Service.Name + suffix
 			fix = fmt.Sprintf(`Put "%s = %s" in main.cf instead.`, name, s.Raw)
 		}
-		c.explained[s.Name] = true
-		lost := effective.Value(name) != c.conf.For(s.Service).Value(s.Name)
+		out.explained[s.Name] = true
+		lost := effective.Value(name) != site.conf.For(s.Service).Value(s.Name)
 		if lost {
-			c.noteUselessLimit(s, notRead)
+			out.noteUselessLimit(s, notRead)
 		}
-		c.add(warnIf(lost), misplacedSetting, s.Place,
+		out.add(warnIf(lost), misplacedSetting, s.Place,
 			fmt.Sprintf("-o %s on the service %s has no effect: that service runs %s, and only %s acts on this parameter.",
 				s.Name, s.Service.Name, s.Service.Command, programs[0]), fix)
 	}

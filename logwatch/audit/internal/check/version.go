@@ -18,13 +18,13 @@ var introduced = map[string]postfix.Version{
 
 // siteVersion goes by the log, else by this machine's Postfix, which
 // compatibility_level may show to be older than the site's. It is zero if unknown.
-func (c *Checker) siteVersion() postfix.Version {
-	if c.log.version != (postfix.Version{}) || c.conf == nil {
-		return c.log.version
+func siteVersion(site *siteFacts, log *logFacts) postfix.Version {
+	if log.version != (postfix.Version{}) || site.conf == nil {
+		return log.version
 	}
-	installed, level := postfix.InstalledVersion(), postfix.ParseVersion(c.conf.Value("compatibility_level"))
+	installed, level := postfix.InstalledVersion(), postfix.ParseVersion(site.conf.Value("compatibility_level"))
 	// Below 3.6 a level is no version, and people write 9999 to mean the latest.
-	if !c.conf.Installed() && installed != (postfix.Version{}) && installed.Before(level) && level[0] == 3 {
+	if !site.conf.Installed() && installed != (postfix.Version{}) && installed.Before(level) && level[0] == 3 {
 		return level
 	}
 	return installed
@@ -34,15 +34,15 @@ func (c *Checker) siteVersion() postfix.Version {
 var alternatives = regexp.MustCompile(`\. |,? or (?:pace|have|say) `)
 
 // fitAdvice takes out of each fix the ways that need a newer Postfix than the site's.
-func (c *Checker) fitAdvice() {
-	for i := range c.findings {
-		f := &c.findings[i]
+func fitAdvice(site *siteFacts, log *logFacts, out *report) {
+	for i := range out.findings {
+		f := &out.findings[i]
 		for name, since := range introduced {
 			at := strings.Index(f.Fix, name)
 			if at < 0 {
 				continue
 			}
-			if site := c.siteVersion(); site == (postfix.Version{}) || !site.Before(since) {
+			if version := siteVersion(site, log); version == (postfix.Version{}) || !version.Before(since) {
 				continue
 			}
 			starts := slices.DeleteFunc(alternatives.FindAllStringIndex(f.Fix, -1), func(found []int) bool { return found[0] > at })
