@@ -72,7 +72,7 @@ func getPrefs(c *cli.Context) error    { return showPerson(c, api.PrefsGet) }
 func deletePrefs(c *cli.Context) error { return showPerson(c, api.PrefsDelete) }
 func setPrefs(c *cli.Context) error    { return showPerson(c, api.PrefsSet) }
 
-func showPerson(c *cli.Context, call api.PrefsCall[api.PrefsRequest, prefs.Person]) error {
+func showPerson(c *cli.Context, call api.Task[api.PrefsRequest, prefs.Person]) error {
 	request, err := personAndEdit(c)
 	if err != nil {
 		return err
@@ -141,7 +141,7 @@ func importPrefs(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	imported, err := api.ImportPrefs(c.Context, cfg, c.App.ErrWriter, file)
+	imported, err := api.ImportPrefs(c.Context, cfg, file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -161,13 +161,13 @@ func exportPrefs(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return api.ExportPrefs(c.Context, cfg, c.App.ErrWriter, c.App.Writer, strings.ToLower(c.String("format")))
+	return api.ExportPrefs(c.Context, cfg, c.App.Writer, strings.ToLower(c.String("format")))
 }
 
-func askPrefs[Request, Answer any](c *cli.Context, call api.PrefsCall[Request, Answer], request Request) (none Answer, _ error) {
+func askPrefs[Request, Answer any](c *cli.Context, call api.Task[Request, Answer], request Request) (none Answer, _ error) {
 	cfg, err := loadConfig(c)
 	if err != nil {
 		return none, err
 	}
-	return call.Call(c.Context, cfg, c.App.ErrWriter, request)
+	return call.Call(c.Context, cfg, request)
 }

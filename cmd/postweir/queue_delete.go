@@ -2,19 +2,15 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"postweir/internal/config"
 	"postweir/internal/daemon/api"
-	"postweir/internal/email"
 	"postweir/internal/postfix/queue"
 	"postweir/policy"
 )
@@ -49,16 +45,9 @@ func deleteHeld(c *cli.Context) error {
 	if len(shown) > 0 && !c.Bool("yes") && !confirmDeletion(c, shown) {
 		return errors.New("nothing was deleted: answer yes, or add --yes")
 	}
-	aside, err := api.QueueSetAside.Call(c.Context, cfg, api.Deletion{Selection: s, Shown: idsOf(shown)})
+	result, err := api.DeleteHeld(c.Context, cfg, s, shown)
 	if err != nil {
 		return err
-	}
-	result := policy.Result{Left: map[email.QueueID]string{}}
-	maps.Copy(result.Left, aside.Left)
-	for batch := range slices.Chunk(aside.Tickets, queue.MaxOrder) {
-		if err := deleteBatch(c.Context, cfg, batch, &result); err != nil {
-			return fmt.Errorf("stopped after %d messages, and the rest are kept on hold: %w", result.Done, err)
-		}
 	}
 	return showQueueResult(c, result, "deleted")
 }
@@ -72,26 +61,4 @@ func confirmDeletion(c *cli.Context, tickets []policy.Ticket) bool {
 		counted(len(tickets), "message", "messages"), counted(recipients, "recipient", "recipients"))
 	answer, _ := bufio.NewReader(c.App.Reader).ReadString('\n') // no answer is no
 	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
-}
-
-func deleteBatch(ctx context.Context, cfg *config.Config, batch []policy.Ticket, result *policy.Result) error {
-	ids, deleteErr := queue.Postfix{ConfigDir: cfg.Postfix.ConfigDir}.Delete(ctx, idsOf(batch))
-	var deleted []policy.Ticket
-	for _, t := range batch {
-		if slices.Contains(ids, t.QueueID) {
-			deleted = append(deleted, t)
-		} else {
-			result.Left[t.QueueID] = "it is not in the hold queue"
-		}
-	}
-	result.Done += len(deleted)
-	_, err := api.QueueDeleted.Call(ctx, cfg, deleted)
-	return errors.Join(deleteErr, err)
-}
-
-func idsOf(tickets []policy.Ticket) (ids []email.QueueID) {
-	for _, t := range tickets {
-		ids = append(ids, t.QueueID)
-	}
-	return ids
 }

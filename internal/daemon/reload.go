@@ -2,13 +2,13 @@ package daemon
 
 import (
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 
 	"postweir/digest"
 	"postweir/internal/cluster"
 	"postweir/internal/config"
+	"postweir/internal/daemon/parts"
 	"postweir/internal/daemon/status"
 	"postweir/logwatch"
 )
@@ -30,12 +30,8 @@ func LoadConfig(file string) (*config.Config, []string, error) {
 
 // reloader holds the configuration that is in force, and replaces it.
 type reloader struct {
-	file string
-	log  *slog.Logger
-	// check refuses what the running parts could not honour.
-	check func(*config.Config) error
-	// changed tells the parts that keep something derived from the configuration.
-	changed func() error
+	file  string
+	parts *parts.Parts
 
 	current atomic.Pointer[config.Config]
 	mu      sync.Mutex // one reload at a time
@@ -49,19 +45,23 @@ func (r *reloader) reload() ([]string, error) {
 		for _, key := range next.KeepFixed(r.current.Load()) {
 			warnings = append(warnings, key+" changes only with a restart, and keeps its old value until then")
 		}
-		err = r.check(next)
+		err = r.parts.Engine.Check(next) // refuses what the running engine could not honour
 	}
 	if err != nil {
-		r.log.Error("the new configuration is refused, and the old one stays", "error", err)
+		r.parts.Log.Error("the new configuration is refused, and the old one stays", "error", err)
 		return nil, err
 	}
 	r.current.Store(next)
-	if err := r.changed(); err != nil {
-		warnings = append(warnings, err.Error())
+	// These parts keep something that they have worked out from the configuration.
+	r.parts.Mailer.Reconsider("")
+	if r.parts.Watcher != nil {
+		if err := r.parts.Watcher.ReloadRules(); err != nil {
+			warnings = append(warnings, err.Error())
+		}
 	}
 	for _, warning := range warnings {
-		r.log.Warn(warning)
+		r.parts.Log.Warn(warning)
 	}
-	r.log.Info("configuration reloaded", "mode", status.Mode(next), "ceiling", next.Policy.Global.String(), "ceiling_from", next.Policy.GlobalSource)
+	r.parts.Log.Info("configuration reloaded", "mode", status.Mode(next), "ceiling", next.Policy.Global.String(), "ceiling_from", next.Policy.GlobalSource)
 	return warnings, nil
 }

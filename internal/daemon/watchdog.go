@@ -11,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	systemd "github.com/coreos/go-systemd/v22/daemon"
 	gomilter "github.com/emersion/go-milter"
 
 	"postweir/internal/config"
@@ -30,21 +29,6 @@ func feedWatchdog(ctx context.Context, log *slog.Logger, every time.Duration, de
 		}
 		wake.Sleep(ctx, every)
 	}
-}
-
-// openWatchdog comes last, so that it stops before the sockets close.
-func (a *assembly) openWatchdog() error {
-	timeout, err := systemd.SdWatchdogEnabled(false)
-	if err != nil || timeout == 0 {
-		return err
-	}
-	t := trial{hooks: a.config(), readParts: func() { a.reporter.FromMemory() }}
-	a.runner.run(func(ctx context.Context) {
-		feedWatchdog(ctx, a.log.Logger, timeout/5, t.decide, func() {
-			_, _ = systemd.SdNotify(false, systemd.SdNotifyWatchdog) // if this fails, systemd says so
-		})
-	})
-	return nil
 }
 
 // trial goes the way of a message through the hooks' own sockets, as far as that

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -15,6 +14,7 @@ import (
 	"postweir/internal/alert"
 	"postweir/internal/config"
 	"postweir/internal/counter"
+	"postweir/internal/daemon/parts"
 	"postweir/internal/event"
 	"postweir/internal/limit"
 	"postweir/internal/rig"
@@ -62,14 +62,14 @@ func TestTrialWaitsForTheMiltersDecision(t *testing.T) {
 		t.Fatal(err)
 	}
 	log := event.NewLog(io.Discard)
-	a := &assembly{config: func() *config.Config { return cfg }, runner: &runner{}, log: log, alerts: alert.NewBoard(log.Logger), routes: http.NewServeMux()}
+	d := &Daemon{Parts: parts.Parts{Config: func() *config.Config { return cfg }, Log: log, Alerts: alert.NewBoard(log.Logger)}}
 	counters := stuckCounters{counter.NewMemory(), make(chan struct{}, 10), make(chan struct{})}
-	a.counters = counters
-	if err := errors.Join(a.openPreferences(), a.openPolicy(), a.openMailer(), a.openMilter()); err != nil {
+	d.Counters = counters
+	if err := errors.Join(d.openPreferences(), d.openPolicy(), d.openMailer(), d.openMilter()); err != nil {
 		t.Fatal(err)
 	}
-	a.runner.startJobs()
-	defer a.runner.close()
+	d.runner.startJobs()
+	defer d.runner.close()
 
 	decided := make(chan error, 1)
 	go func() { decided <- trial{hooks: cfg, readParts: func() {}}.decide() }()

@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"postweir/internal/control"
+	"postweir/internal/daemon/parts"
+	"postweir/internal/history"
 	"postweir/internal/store"
 )
 
@@ -64,20 +66,24 @@ func backUpLive(ctx context.Context, stateDir, folder string) error {
 	}
 }
 
-// ServeBackup answers Backup, after deleting the copies of one that a crash cut short.
-// flush writes what is still only in memory.
-func ServeBackup(mux *http.ServeMux, stateDir string, stores []*store.DB, flush func()) error {
+// RemoveBackupScratch deletes the copies of a backup that a crash cut short.
+func RemoveBackupScratch(stateDir string) error {
 	left, _ := filepath.Glob(filepath.Join(stateDir, backupScratch))
 	for _, scratch := range left {
 		if err := os.RemoveAll(scratch); err != nil {
 			return err
 		}
 	}
-	mux.HandleFunc("POST "+backupPath, func(w http.ResponseWriter, _ *http.Request) {
-		flush()
-		sendBackup(w, stateDir, stores)
-	})
 	return nil
+}
+
+func serveBackup(mux *http.ServeMux, p *parts.Parts) {
+	mux.HandleFunc("POST "+backupPath, func(w http.ResponseWriter, _ *http.Request) {
+		if file, ok := p.History.(*history.File); ok {
+			file.Flush()
+		}
+		sendBackup(w, p.Config().StateDir, p.Stores)
+	})
 }
 
 // sendBackup copies to disk first: a slow reader would otherwise keep a

@@ -3,17 +3,17 @@ package api
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"fmt"
+	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
-	"sync"
+	"slices"
 
+	"postweir/digest"
 	"postweir/internal/config"
 	"postweir/internal/control"
+	"postweir/internal/daemon/parts"
 	"postweir/internal/email"
-	"postweir/internal/maillog"
-	"postweir/logwatch"
+	"postweir/internal/postfix/queue"
 	"postweir/policy"
 )
 
@@ -23,103 +23,97 @@ type QueueOrder struct {
 	Selection policy.Selection
 }
 
-// Deletion names the mail that the operator has agreed to delete.
-type Deletion struct {
+// deletion names the mail that the operator has agreed to delete.
+type deletion struct {
 	Selection policy.Selection
 	Shown     []email.QueueID
 }
 
-// SetAside is the mail that may now be deleted, and the reason for each message that may not.
-type SetAside struct {
+// setAside is the mail that may now be deleted, and the reason for each message that may not.
+type setAside struct {
 	Tickets []policy.Ticket
 	Left    map[email.QueueID]string
 }
 
-// QueueCall is work on the held mail. The daemon does it or, when there is none, the caller.
-type QueueCall[Request, Answer any] struct {
-	route control.Route[Request, Answer]
-	do    func(context.Context, *policy.Engine, Request) (Answer, error)
-}
-
-// The calls of `postweir queue`.
+// The tasks of `postweir queue` and `postweir setup --undo`.
 var (
-	QueueList = QueueCall[policy.Selection, []policy.Ticket]{"/queue/list",
-		func(_ context.Context, engine *policy.Engine, s policy.Selection) ([]policy.Ticket, error) {
-			return engine.Held(s), nil
+	QueueList = Task[policy.Selection, []policy.Ticket]{"/queue/list", openTickets,
+		func(_ context.Context, p *parts.Parts, s policy.Selection) ([]policy.Ticket, error) {
+			return p.Engine.Held(s), nil
 		}}
-	QueueAct = QueueCall[QueueOrder, policy.Result]{"/queue/act",
-		func(ctx context.Context, engine *policy.Engine, order QueueOrder) (policy.Result, error) {
-			return engine.Act(ctx, order.Command, order.Selection)
+	QueueAct = Task[QueueOrder, policy.Result]{"/queue/act", openTickets,
+		func(ctx context.Context, p *parts.Parts, order QueueOrder) (policy.Result, error) {
+			return p.Engine.Act(ctx, order.Command, order.Selection)
 		}}
-	QueueSetAside = QueueCall[Deletion, SetAside]{"/queue/set-aside",
-		func(ctx context.Context, engine *policy.Engine, d Deletion) (SetAside, error) {
-			tickets, result, err := engine.SetAside(ctx, d.Selection, d.Shown)
-			return SetAside{tickets, result.Left}, err
+	QueuePause = Task[bool, control.None]{"/queue/pause", openTickets,
+		func(_ context.Context, p *parts.Parts, paused bool) (control.None, error) {
+			return control.None{}, p.Engine.PauseQueue(paused)
 		}}
-	QueueDeleted = QueueCall[[]policy.Ticket, control.None]{"/queue/deleted",
-		func(_ context.Context, engine *policy.Engine, deleted []policy.Ticket) (control.None, error) {
-			return control.None{}, engine.NoteDeleted(deleted)
+	QueueHandBack = Task[control.None, control.None]{"/queue/hand-back", openTickets,
+		func(_ context.Context, p *parts.Parts, _ control.None) (control.None, error) {
+			return control.None{}, p.Engine.HandBack()
 		}}
-	QueuePause = QueueCall[bool, control.None]{"/queue/pause",
-		func(_ context.Context, engine *policy.Engine, paused bool) (control.None, error) {
-			return control.None{}, engine.PauseQueue(paused)
+	// SpoolFlush is DigestFlush that also works with no daemon.
+	SpoolFlush = Task[email.Address, digest.Flushed]{DigestFlush, openSpool,
+		func(ctx context.Context, p *parts.Parts, address email.Address) (digest.Flushed, error) {
+			return p.Mailer.Flush(ctx, address)
 		}}
-	QueueHandBack = QueueCall[control.None, control.None]{"/queue/hand-back",
-		func(_ context.Context, engine *policy.Engine, _ control.None) (control.None, error) {
-			return control.None{}, engine.HandBack()
+
+	queueSetAside = Task[deletion, setAside]{"/queue/set-aside", openTickets,
+		func(ctx context.Context, p *parts.Parts, d deletion) (setAside, error) {
+			tickets, result, err := p.Engine.SetAside(ctx, d.Selection, d.Shown)
+			return setAside{tickets, result.Left}, err
+		}}
+	queueDeleted = Task[[]policy.Ticket, control.None]{"/queue/deleted", openTickets,
+		func(_ context.Context, p *parts.Parts, deleted []policy.Ticket) (control.None, error) {
+			return control.None{}, p.Engine.NoteDeleted(deleted)
 		}}
 )
 
-// ServeQueue answers these calls.
-func ServeQueue(mux *http.ServeMux, engine *policy.Engine) {
-	QueueList.handle(mux, engine)
-	QueueAct.handle(mux, engine)
-	QueueSetAside.handle(mux, engine)
-	QueueDeleted.handle(mux, engine)
-	QueuePause.handle(mux, engine)
-	QueueHandBack.handle(mux, engine)
+func serveQueue(mux *http.ServeMux, p *parts.Parts) {
+	QueueList.handle(mux, p)
+	QueueAct.handle(mux, p)
+	QueuePause.handle(mux, p)
+	QueueHandBack.handle(mux, p)
+	queueSetAside.handle(mux, p)
+	queueDeleted.handle(mux, p)
 }
 
-func (q QueueCall[Request, Answer]) handle(mux *http.ServeMux, engine *policy.Engine) {
-	q.route.Handle(mux, func(ctx context.Context, request Request) (Answer, error) { return q.do(ctx, engine, request) })
-}
-
-// Call asks the daemon, and opens the tickets itself only if there is none.
-func (q QueueCall[Request, Answer]) Call(ctx context.Context, cfg *config.Config, request Request) (Answer, error) {
-	answer, err := q.route.Call(ctx, cfg.StateDir, request)
-	if errors.Is(err, control.ErrNoDaemon) {
-		replay := func(observe func(*maillog.Event)) { _ = replayLog(ctx, cfg, observe) } // without it, more mail is in doubt
-		err = policy.WhileDown(ctx, cfg, replay, func(engine *policy.Engine) (err error) {
-			answer, err = q.do(ctx, engine, request)
-			return err
-		})
-	}
-	return answer, err
-}
-
-// replayLog reads on from the daemon's place in the log. It works on a link to
-// the saved position, because the daemon must still read those lines itself.
-func replayLog(ctx context.Context, cfg *config.Config, observe func(*maillog.Event)) (err error) {
-	const position = "log-position.json"
-	scratch := *cfg
-	scratch.StateDir, err = os.MkdirTemp("", "postweir")
+// DeleteHeld destroys those of the selected messages that the operator was shown.
+// It runs postsuper itself, as root, since the daemon cannot delete mail.
+func DeleteHeld(ctx context.Context, cfg *config.Config, s policy.Selection, shown []policy.Ticket) (policy.Result, error) {
+	result := policy.Result{Left: map[email.QueueID]string{}}
+	aside, err := queueSetAside.Call(ctx, cfg, deletion{Selection: s, Shown: idsOf(shown)})
 	if err != nil {
-		return err
+		return result, err
 	}
-	defer os.RemoveAll(scratch.StateDir)
-	if err := os.Symlink(filepath.Join(cfg.StateDir, position), filepath.Join(scratch.StateDir, position)); err != nil {
-		return err
+	maps.Copy(result.Left, aside.Left)
+	for batch := range slices.Chunk(aside.Tickets, queue.MaxOrder) {
+		if err := deleteBatch(ctx, cfg, batch, &result); err != nil {
+			return result, fmt.Errorf("stopped after %d messages, and the rest are kept on hold: %w", result.Done, err)
+		}
 	}
-	watcher, err := logwatch.NewWatcher(logwatch.WatchOptions{
-		Config: func() *config.Config { return &scratch }, Log: slog.New(slog.DiscardHandler), Resume: true,
-	})
-	if err != nil {
-		return err
+	return result, nil
+}
+
+func deleteBatch(ctx context.Context, cfg *config.Config, batch []policy.Ticket, result *policy.Result) error {
+	ids, deleteErr := queue.Postfix{ConfigDir: cfg.Postfix.ConfigDir}.Delete(ctx, idsOf(batch))
+	var deleted []policy.Ticket
+	for _, t := range batch {
+		if slices.Contains(ids, t.QueueID) {
+			deleted = append(deleted, t)
+		} else {
+			result.Left[t.QueueID] = "it is not in the hold queue"
+		}
 	}
-	ctx, stop := context.WithCancel(ctx)
-	var reading sync.WaitGroup
-	defer reading.Wait()
-	defer stop()
-	reading.Go(func() { watcher.Run(ctx, observe) })
-	return watcher.CaughtUp(ctx)
+	result.Done += len(deleted)
+	_, err := queueDeleted.Call(ctx, cfg, deleted)
+	return errors.Join(deleteErr, err)
+}
+
+func idsOf(tickets []policy.Ticket) (ids []email.QueueID) {
+	for _, t := range tickets {
+		ids = append(ids, t.QueueID)
+	}
+	return ids
 }

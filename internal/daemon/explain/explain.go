@@ -11,14 +11,13 @@ import (
 
 	"postweir/digest"
 	"postweir/internal/cluster"
-	"postweir/internal/config"
+	"postweir/internal/daemon/parts"
 	"postweir/internal/email"
 	"postweir/internal/event"
 	"postweir/internal/history"
 	"postweir/internal/label"
 	"postweir/internal/limit"
 	"postweir/internal/prefs"
-	"postweir/milter"
 	"postweir/policy"
 )
 
@@ -62,17 +61,7 @@ type AllowanceLeft struct {
 }
 
 // Explainer asks the parts what they know.
-type Explainer struct {
-	Config      config.Live
-	History     history.Store
-	Counters    limit.Counters
-	Preferences *prefs.Store
-	Engine      *policy.Engine
-	Mailer      *digest.Mailer
-	Milter      *milter.Server
-	// Sharing returns nil on a host that shares nothing.
-	Sharing func() *cluster.Status
-}
+type Explainer struct{ *parts.Parts }
 
 // Question has one of its fields set.
 type Question struct {
@@ -89,7 +78,7 @@ const (
 )
 
 // Explain answers a question.
-func (x *Explainer) Explain(_ context.Context, q Question) (Answer, error) {
+func (x Explainer) Explain(_ context.Context, q Question) (Answer, error) {
 	subject := strings.TrimSpace(q.Subject)
 	_, isLogin := email.Source(subject).Login()
 	if _, err := netip.ParseAddr(subject); err == nil {
@@ -125,7 +114,7 @@ func (x *Explainer) Explain(_ context.Context, q Question) (Answer, error) {
 }
 
 // orLogin replaces an empty answer, if the word is a login that has sent mail.
-func (x *Explainer) orLogin(word string, answer Answer, err error) (Answer, error) {
+func (x Explainer) orLogin(word string, answer Answer, err error) (Answer, error) {
 	if err == nil && len(answer.Events)+len(answer.Tickets)+len(answer.Spooled) == 0 {
 		if sent, err := x.source(history.Login, word); err != nil || len(sent.Events) > 0 {
 			return sent, err
@@ -134,25 +123,25 @@ func (x *Explainer) orLogin(word string, answer Answer, err error) (Answer, erro
 	return answer, err
 }
 
-func (x *Explainer) queueID(id email.QueueID) (Answer, error) {
+func (x Explainer) queueID(id email.QueueID) (Answer, error) {
 	events, err := history.Follow(x.History, history.Query{Keys: []history.Key{history.KeyOf(history.QueueID, string(id))}, Most: 10 * mostEvents})
 	e := Answer{QueueID: id, Events: events}
 	x.addWaiting(&e, id)
 	return e, err
 }
 
-func (x *Explainer) messageID(id string) (Answer, error) {
+func (x Explainer) messageID(id string) (Answer, error) {
 	key := history.KeyOf(history.MessageID, id)
 	e, err := x.follow(key, 10*mostEvents)
 	e.MessageID = "<" + key.Value + ">"
 	return e, err
 }
 
-func (x *Explainer) source(field history.Field, name string) (Answer, error) {
+func (x Explainer) source(field history.Field, name string) (Answer, error) {
 	return x.follow(history.KeyOf(field, name), mostSourceEvents)
 }
 
-func (x *Explainer) follow(key history.Key, most int) (Answer, error) {
+func (x Explainer) follow(key history.Key, most int) (Answer, error) {
 	events, err := history.Follow(x.History, history.Query{Keys: []history.Key{key}, Most: most})
 	e, seen := Answer{Events: events}, map[email.QueueID]bool{"": true}
 	for _, m := range events {
@@ -166,14 +155,14 @@ func (x *Explainer) follow(key history.Key, most int) (Answer, error) {
 }
 
 // addWaiting adds what is still held or spooled of a message.
-func (x *Explainer) addWaiting(e *Answer, id email.QueueID) {
+func (x Explainer) addWaiting(e *Answer, id email.QueueID) {
 	e.Spooled = append(x.Mailer.Find(id), e.Spooled...)
 	if ticket, found := x.Engine.Ticket(id); found {
 		e.Tickets = append(e.Tickets, ticket)
 	}
 }
 
-func (x *Explainer) address(typed string) (Answer, error) {
+func (x Explainer) address(typed string) (Answer, error) {
 	mailbox, err := email.ParseAddress(typed)
 	if err != nil {
 		return Answer{}, err

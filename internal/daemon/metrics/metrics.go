@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"postweir/internal/alert"
+	"postweir/internal/daemon/parts"
 	"postweir/internal/daemon/status"
 	"postweir/internal/email"
 	"postweir/internal/event"
@@ -22,13 +23,13 @@ import (
 )
 
 // Handler serves /metrics and the health check.
-func Handler(reporter *status.Reporter) http.Handler {
+func Handler(p *parts.Parts) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{reporter}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{p}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
-	mux.Handle("GET /healthz", health(reporter.Alerts))
-	mux.Handle("GET /health", health(reporter.Alerts))
+	mux.Handle("GET /healthz", health(p.Alerts))
+	mux.Handle("GET /health", health(p.Alerts))
 	return mux
 }
 
@@ -48,13 +49,13 @@ func health(alerts *alert.Board) http.HandlerFunc {
 
 // collector reads the status at each scrape. Label values come from the program
 // and the configuration, never from mail.
-type collector struct{ reporter *status.Reporter }
+type collector struct{ *parts.Parts }
 
 // Describe sends nothing, since the providers change with a reload.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	s, out := c.reporter.FromMemory(), samples(ch)
+	s, out := status.FromMemory(c.Parts), samples(ch)
 	out.gauge("build_info", "The running version and mode.", 1, "version", s.Version, "mode", s.Mode)
 	if s.Ceiling.Capacity > 0 {
 		out.gauge("ceiling_size", "Recipients that the global limit allows at once.", float64(s.Ceiling.Capacity))
@@ -64,7 +65,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		out.counter("hook_calls_total", "Messages or policy requests from Postfix.", calls, "hook", hook)
 	}
 	out.counter("oversize_messages_total", "Messages that passed their caps because they were too large for a digest.", s.Milter.Oversize)
-	counts := c.reporter.Log.Counts()
+	counts := c.Log.Counts()
 	for _, action := range event.Actions {
 		for _, priority := range email.Priorities {
 			labels := []string{"action", string(action), "priority", priority.String()}

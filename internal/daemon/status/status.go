@@ -11,6 +11,7 @@ import (
 	"postweir/internal/cluster"
 	"postweir/internal/complaint"
 	"postweir/internal/config"
+	"postweir/internal/daemon/parts"
 	"postweir/internal/event"
 	"postweir/logwatch"
 	"postweir/milter"
@@ -44,35 +45,15 @@ type Report struct {
 	Warnings        []string      `json:"warnings"`
 }
 
-// Reporter gathers the report from the parts.
-type Reporter struct {
-	Version string
-	Started time.Time
-	Config  config.Live
-	Log     *event.Log
-	Output  *event.Output
-	Alerts  *alert.Board
-	Engine  *policy.Engine
-	Mailer  *digest.Mailer
-	Milter  *milter.Server
-	// Watcher is nil if there is no log to follow.
-	Watcher *logwatch.Watcher
-	// HistoryProblem is nil unless the history's file could not be opened.
-	HistoryProblem error
-	// Sharing returns nil on a host that shares nothing.
-	Sharing    func() *cluster.Status
-	Complaints func(since, until time.Time) (complaint.Summary, error)
-}
-
 // Full is the whole report.
-func (r *Reporter) Full() Report {
-	s := r.FromMemory()
-	s.Redis, s.Warnings = r.Sharing(), warningsOf(s)
-	if r.HistoryProblem != nil {
-		s.Warnings = append(s.Warnings, "the history is kept only in memory, and forget does not reach its file: "+r.HistoryProblem.Error())
+func Full(p *parts.Parts) Report {
+	s := FromMemory(p)
+	s.Redis, s.Warnings = p.Sharing(), warningsOf(s)
+	if p.HistoryProblem != nil {
+		s.Warnings = append(s.Warnings, "the history is kept only in memory, and forget does not reach its file: "+p.HistoryProblem.Error())
 	}
 	var err error
-	s.Complaints, err = r.Complaints(r.Started, time.Time{})
+	s.Complaints, err = p.Complaints.Summary(p.Started, time.Time{})
 	if err != nil {
 		s.Warnings = append(s.Warnings, "complaints cannot be read: "+err.Error())
 	}
@@ -80,21 +61,21 @@ func (r *Reporter) Full() Report {
 }
 
 // FromMemory is the part of the report that needs no disk, which the metrics show too.
-func (r *Reporter) FromMemory() Report {
-	cfg := r.Config()
+func FromMemory(p *parts.Parts) Report {
+	cfg := p.Config()
 	s := Report{
-		Version: r.Version, Mode: Mode(cfg), Started: r.Started, ConfigFile: cfg.File,
-		Status: r.Engine.Status(), PolicyListen: cfg.Policy.Listen, MilterListen: cfg.Milter.Listen,
-		Milter: r.Milter.Status(), Spool: r.Mailer.Status(), Alerts: append([]alert.Alert{}, r.Alerts.Active()...),
-		Recipients: map[event.Action]int64{}, WouldHave: map[event.Action]int64{}, LogLinesDropped: r.Output.Dropped(),
+		Version: p.Version, Mode: Mode(cfg), Started: p.Started, ConfigFile: cfg.File,
+		Status: p.Engine.Status(), PolicyListen: cfg.Policy.Listen, MilterListen: cfg.Milter.Listen,
+		Milter: p.Milter.Status(), Spool: p.Mailer.Status(), Alerts: append([]alert.Alert{}, p.Alerts.Active()...),
+		Recipients: map[event.Action]int64{}, WouldHave: map[event.Action]int64{}, LogLinesDropped: p.Output.Dropped(),
 	}
-	if r.Watcher != nil {
-		s.Log = new(r.Watcher.Status())
+	if p.Watcher != nil {
+		s.Log = new(p.Watcher.Status())
 	}
 	for _, action := range event.Actions {
 		s.Recipients[action] = 0
 	}
-	for tally, n := range r.Log.Counts() {
+	for tally, n := range p.Log.Counts() {
 		if tally.Observed && tally.Action != event.Passed {
 			s.WouldHave[tally.Action] += n
 		} else {
@@ -112,11 +93,14 @@ func warningsOf(s Report) []string {
 			warnings = append(warnings, fmt.Sprintf(format, args...))
 		}
 	}
-	sent, deferred, _ := deliveryTotals(s)
+	var attempts int64
+	for _, p := range s.Providers {
+		attempts += p.Sent + p.Deferred
+	}
 	milterCalls := s.Milter.SMTP + s.Milter.Sendmail
 	// After a restart, mail that waited is delivered without a call of the milter.
 	waited := s.Recipients[event.Released] + s.Recipients[event.Expired]
-	warnIf(s.MilterListen != "" && milterCalls == 0 && sent+deferred > waited,
+	warnIf(s.MilterListen != "" && milterCalls == 0 && attempts > waited,
 		"Postfix is delivering mail but has not called the milter, so nothing is capped: run postweir setup")
 	warnIf(s.PolicyListen != "" && s.HookCalls == 0 && s.Milter.SMTP > 0,
 		"Postfix has called the milter but not the policy hook, so a session that loses its milter has no limits: run postweir audit")
@@ -139,13 +123,6 @@ func warningsOf(s Report) []string {
 		warnIf(s.Log.Problem != "", "the mail log cannot be read: %s", s.Log.Problem)
 	}
 	return warnings
-}
-
-func deliveryTotals(s Report) (sent, deferred, bounced int64) {
-	for _, p := range s.Providers {
-		sent, deferred, bounced = sent+p.Sent, deferred+p.Deferred, bounced+p.Bounced
-	}
-	return sent, deferred, bounced
 }
 
 // Mode is "observe" or "enforce".

@@ -5,22 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"postweir/digest"
-	"postweir/internal/alert"
 	"postweir/internal/config"
 	"postweir/internal/control"
-	"postweir/internal/counter"
 	"postweir/internal/daemon/api"
 	"postweir/internal/daemon/status"
 	"postweir/internal/email"
-	"postweir/internal/event"
-	"postweir/internal/prefs"
 	"postweir/internal/setup"
 	"postweir/policy"
 )
@@ -174,10 +168,7 @@ func awaitPacer(ctx context.Context, cfg *config.Config, progress io.Writer) (re
 func drainSpool(ctx context.Context, cfg *config.Config, progress io.Writer) (digest.Flushed, error) {
 	sent, left := 0, 0
 	for lastSent, told := time.Now(), false; ; time.Sleep(time.Second) {
-		f, err := api.DigestFlush.Call(ctx, cfg.StateDir, "")
-		if errors.Is(err, control.ErrNoDaemon) {
-			f, err = flushWhileDown(ctx, cfg)
-		}
+		f, err := api.SpoolFlush.Call(ctx, cfg, "")
 		if err == nil {
 			f.Items = max(f.Items, left-f.Left()) // the daemon also sends between two flushes
 		}
@@ -199,27 +190,4 @@ func drainSpool(ctx context.Context, cfg *config.Config, progress io.Writer) (di
 			told = true
 		}
 	}
-}
-
-// flushWhileDown sends outside the limits, like all mail while the daemon is down.
-func flushWhileDown(ctx context.Context, cfg *config.Config) (digest.Flushed, error) {
-	// Root must not create a file that the daemon's user could not open later.
-	if _, err := os.Stat(filepath.Join(cfg.StateDir, "spool.db")); errors.Is(err, os.ErrNotExist) {
-		return digest.Flushed{}, nil
-	}
-	log := event.NewLog(io.Discard)
-	live := func() *config.Config { return cfg }
-	choices, err := prefs.Open(prefs.Options{Config: live, Log: log})
-	if err != nil {
-		return digest.Flushed{}, err
-	}
-	owned := api.LeaveToOwner(cfg.StateDir, choices)
-	mailer, err := digest.Open(digest.Options{
-		Config: live, Log: log, Alerts: alert.NewBoard(log.Logger), Counters: counter.NewMemory(), Preferences: prefs.ForDigests{Store: choices},
-	})
-	if err != nil {
-		return digest.Flushed{}, errors.Join(err, choices.Close())
-	}
-	f, err := mailer.Flush(ctx, "")
-	return f, errors.Join(err, owned, mailer.Close(), choices.Close())
 }
