@@ -40,7 +40,6 @@ func auditCommand() *cli.Command {
 			&cli.StringFlag{Name: "until", Usage: "stop before `TIME`; a date alone includes that day"},
 			&cli.StringFlag{Name: "what-if", Usage: "show what a `CAP` per recipient, such as 5/1h, would have saved"},
 			&cli.StringFlag{Name: "rules", Usage: "classify replies by the rules in `FILE` first", TakesFile: true},
-			configFlag(),
 		},
 		OnUsageError: func(_ *cli.Context, err error, _ bool) error {
 			return failed(fmt.Errorf("%w (see postweir audit --help)", err))
@@ -115,35 +114,6 @@ func auditOptions(c *cli.Context, now time.Time) (o audit.Options, err error) {
 	}
 	o.Own, err = loadConfig(c)
 	return o, err
-}
-
-// parseMoment reads a time or an age. For a whole day, end is the next midnight.
-func parseMoment(text string, now time.Time) (start, end time.Time, err error) {
-	text = strings.TrimSpace(text)
-	switch strings.ToLower(text) {
-	case "":
-		return start, end, nil
-	case "now":
-		return now, now, nil
-	case "today":
-		text = now.Format(time.DateOnly)
-	case "yesterday":
-		text = now.AddDate(0, 0, -1).Format(time.DateOnly)
-	}
-	if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
-		return day, day.AddDate(0, 0, 1), nil
-	}
-	for _, clock := range []string{"15:04:05", "15:04"} {
-		for _, zone := range []string{"", "Z07:00", "Z0700"} {
-			if t, err := time.ParseInLocation("2006-01-02T"+clock+zone, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-				return t, t, nil
-			}
-		}
-	}
-	if age, err := limit.ParseDuration(strings.TrimSuffix(strings.TrimPrefix(text, "-"), " ago")); err == nil {
-		return now.Add(-age), now.Add(-age), nil
-	}
-	return start, end, fmt.Errorf(`%q is not a time: write 2026-03-04, "2026-03-04 09:15", yesterday, or an age such as 24h or 7d`, text)
 }
 
 // terminalWidth is 0 for a file or a pipe.

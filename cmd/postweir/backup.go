@@ -1,12 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
+	"postweir/internal/config"
 	"postweir/internal/daemon/api"
 )
 
@@ -16,19 +16,12 @@ func backupCommand() *cli.Command {
 		Usage:       "copy the databases into a new folder, while mail keeps flowing",
 		ArgsUsage:   "FOLDER",
 		Description: "To restore, stop postweir, copy the files into state_dir, and give them to its user.",
-		Flags:       []cli.Flag{configFlag()},
-		Action:      backup,
+		Before:      oneArgument("name one new folder for the backup"),
+		Action:      withConfig(backup),
 	}
 }
 
-func backup(c *cli.Context) error {
-	if c.NArg() != 1 {
-		return errors.New("name one new folder for the backup")
-	}
-	cfg, err := loadConfig(c)
-	if err != nil {
-		return err
-	}
+func backup(c *cli.Context, cfg *config.Config) error {
 	folder := filepath.Clean(c.Args().First())
 	if err := api.Backup(c.Context, cfg.StateDir, folder); err != nil {
 		return err

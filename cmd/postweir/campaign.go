@@ -16,16 +16,11 @@ func campaignCommand() *cli.Command {
 		Name:        "campaign",
 		Usage:       "follow a mailing, and pause or cancel it",
 		Description: "The counts are recipients, on this host. Each command also governs mail that arrives later.",
-		Flags:       []cli.Flag{configFlag()},
 		Subcommands: []*cli.Command{
 			{
-				Name: "list", Usage: "show how far each campaign has come", Flags: []cli.Flag{configFlag(), jsonFlag()}, Before: noArguments,
+				Name: "list", Usage: "show how far each campaign has come", Flags: []cli.Flag{jsonFlag()}, Before: noArguments,
 				Action: func(c *cli.Context) error {
-					campaigns, err := ask(c, api.CampaignList, control.None{})
-					if err != nil {
-						return err
-					}
-					return show(c, campaigns, printCampaigns)
+					return askAndShow(c, api.CampaignList, control.None{}, printCampaigns)
 				},
 			},
 			steerCampaignCommand(policy.PauseCampaign, "keep its mail on hold"),
@@ -37,7 +32,7 @@ func campaignCommand() *cli.Command {
 
 func steerCampaignCommand(command policy.CampaignCommand, usage string) *cli.Command {
 	return &cli.Command{
-		Name: string(command), Usage: usage, ArgsUsage: "NAME", Flags: []cli.Flag{configFlag(), jsonFlag()},
+		Name: string(command), Usage: usage, ArgsUsage: "NAME", Flags: []cli.Flag{jsonFlag()},
 		Action: func(c *cli.Context) error {
 			if c.NArg() != 1 {
 				return fmt.Errorf("name one campaign to %s: see postweir campaign list", command)
@@ -50,7 +45,7 @@ func steerCampaignCommand(command policy.CampaignCommand, usage string) *cli.Com
 				noteObserveMode(c)
 			}
 			if status.LastSeen.IsZero() && status.Waiting == 0 {
-				fmt.Fprintln(c.App.ErrWriter, "note: this host has seen no mail of that campaign: is it spelt as in postweir campaign list?")
+				printNotes(c, "this host has seen no mail of that campaign: is it spelt as in postweir campaign list?")
 			}
 			return show(c, status, func(w io.Writer, s policy.CampaignStatus) { printCampaigns(w, []policy.CampaignStatus{s}) })
 		},
@@ -58,14 +53,8 @@ func steerCampaignCommand(command policy.CampaignCommand, usage string) *cli.Com
 }
 
 func printCampaigns(w io.Writer, campaigns []policy.CampaignStatus) {
-	if len(campaigns) == 0 {
-		fmt.Fprintln(w, "No campaign has had mail in the last 30 days.")
-		return
-	}
-	r := newReport(w)
-	defer r.flush()
-	r.cells("CAMPAIGN", "STATE", "SENT", "WAITING", "BOUNCED", "COMPLAINTS", "DONE")
-	for _, c := range campaigns {
+	const heading = "CAMPAIGN\tSTATE\tSENT\tWAITING\tBOUNCED\tCOMPLAINTS\tDONE"
+	printTable(w, "No campaign has had mail in the last 30 days.", heading, campaigns, func(c policy.CampaignStatus) []any {
 		done := "-"
 		switch {
 		case c.Why != "":
@@ -75,6 +64,6 @@ func printCampaigns(w io.Writer, campaigns []policy.CampaignStatus) {
 		case c.Waiting == 0 && c.State == policy.CampaignActive:
 			done = "nothing waits"
 		}
-		r.cells(c.Name, c.State, c.Sent, c.Waiting, c.Bounced, c.Complaints, done)
-	}
+		return []any{c.Name, c.State, c.Sent, c.Waiting, c.Bounced, c.Complaints, done}
+	})
 }

@@ -20,7 +20,6 @@ func checkCommand() *cli.Command {
 		Name:        "check",
 		Usage:       "validate the configuration without starting anything",
 		Description: "Exits 0 if serve would accept it. Otherwise prints the file, line and fix of each problem, and exits 1.",
-		Flags:       []cli.Flag{configFlag()},
 		Before:      noArguments,
 		Action:      check,
 	}
@@ -38,9 +37,7 @@ func check(c *cli.Context) error {
 	}
 	warnings = append(warnings, cfg.Policy.QuotaNotes()...)
 	warnings = append(warnings, wiring.Outdated(cfg)...)
-	for _, warning := range warnings {
-		fmt.Fprintln(c.App.ErrWriter, "note:", warning)
-	}
+	printNotes(c, warnings...)
 	fmt.Fprintf(c.App.Writer, "%s: ok\n", cmp.Or(cfg.File, "the defaults, as there is no "+config.DefaultFile))
 	fmt.Fprintf(c.App.Writer, "mode %s; ceiling %s, from %s; rules: %d\n", status.Mode(cfg), cfg.Policy.Global, cfg.Policy.GlobalSource, len(cfg.Rules))
 	for _, priority := range email.Priorities {

@@ -26,7 +26,7 @@ func classifyCommand() *cli.Command {
 		Description: "Reads one reply a line from standard input, unless replies are given as arguments,\n" +
 			"and prints one line for each, whose first word is the class.",
 		Flags: []cli.Flag{
-			configFlag(), jsonFlag(),
+			jsonFlag(),
 			&cli.StringFlag{Name: "rules", TakesFile: true, Usage: "try the rules in `FILE` first", DefaultText: "reply_rules in [postfix]"},
 		},
 		Action: classify,

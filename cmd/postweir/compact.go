@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,17 +16,12 @@ func compactCommand() *cli.Command {
 		Name:        "compact",
 		Usage:       "shrink the database files, with the daemon stopped",
 		Description: "The files reuse their free space but never give it back. Run this after an unusually large backlog.",
-		Flags:       []cli.Flag{configFlag()},
 		Before:      noArguments,
-		Action:      compact,
+		Action:      withConfig(compact),
 	}
 }
 
-func compact(c *cli.Context) error {
-	cfg, err := loadConfig(c)
-	if err != nil {
-		return err
-	}
+func compact(c *cli.Context, cfg *config.Config) error {
 	return api.EachDatabase(cfg.StateDir, func(path string) error {
 		before := fileSize(path)
 		if err := store.Compact(path); errors.Is(err, store.ErrLocked) {
@@ -38,12 +32,4 @@ func compact(c *cli.Context) error {
 		_, err := fmt.Fprintf(c.App.Writer, "%s  %s -> %s\n", path, before, fileSize(path))
 		return err
 	})
-}
-
-func fileSize(path string) config.Size {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0
-	}
-	return config.Size(info.Size())
 }

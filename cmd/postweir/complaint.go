@@ -27,7 +27,7 @@ const (
 func complaintSummary(c *cli.Context, since, until time.Time) (complaint.Summary, error) {
 	summary, err := ask(c, api.ComplaintSummary, api.Period{Since: since, Until: until})
 	if errors.Is(err, control.ErrSilent) {
-		fmt.Fprintln(c.App.ErrWriter, "note: complaints are left out, since postweir serve is running but does not answer")
+		printNotes(c, "complaints are left out, since postweir serve is running but does not answer")
 	}
 	return summary, err
 }
@@ -40,7 +40,7 @@ func complaintCommand() *cli.Command {
 			"Exits 0 when the report was dealt with, even if it is no complaint; 75 when it should be\n" +
 			"given again later; and 65 for no input or a bad address.",
 		Flags: []cli.Flag{
-			configFlag(), jsonFlag(),
+			jsonFlag(),
 			&cli.StringFlag{Name: "socket", Usage: "send the report to `PATH`, the daemon's preferences.complaint_socket, and read no configuration"},
 			&cli.StringFlag{Name: "address", Usage: "count a complaint by `ADDRESS`, and read no report"},
 			&cli.StringFlag{Name: "id", Usage: "with --address: the feed's `ID` for the report, so that a repeat counts once"},

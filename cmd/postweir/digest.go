@@ -19,11 +19,12 @@ import (
 	"postweir/internal/control"
 	"postweir/internal/daemon/api"
 	"postweir/internal/email"
+	"postweir/internal/topic"
 )
 
 func digestCommand() *cli.Command {
 	return &cli.Command{
-		Name: "digest", Usage: "see and send the mail that waits for a digest", Flags: []cli.Flag{configFlag()},
+		Name: "digest", Usage: "see and send the mail that waits for a digest",
 		Subcommands: []*cli.Command{{
 			Name: "list", ArgsUsage: "[ADDRESS|QUEUE-ID]", Action: listDigests, Flags: append(spoolFilterFlags(), jsonFlag()),
 			Usage: "list the digests to come, or the items of one person, message, type or topic",
@@ -31,23 +32,22 @@ func digestCommand() *cli.Command {
 			Name: "show", ArgsUsage: "ADDRESS|QUEUE-ID", Action: showDigest,
 			Usage: "print a person's next digest, or one spooled message, without sending it",
 			Flags: []cli.Flag{
-				configFlag(),
-				&cli.BoolFlag{Name: "html", Usage: "print the HTML version", DisableDefaultText: true},
-				&cli.BoolFlag{Name: "raw", Usage: "print the whole message, as an .eml file", DisableDefaultText: true},
+				switchFlag("html", "print the HTML version"),
+				switchFlag("raw", "print the whole message, as an .eml file"),
 				&cli.StringFlag{Name: "domain", Usage: "show the digest from this sending `DOMAIN`"},
 				&cli.StringFlag{Name: "type", Usage: "show the digest that holds mail of this `TYPE`"},
 			},
 		}, {
-			Name: "flush", ArgsUsage: "[ADDRESS]", Action: flushDigests, Flags: []cli.Flag{configFlag(), jsonFlag()},
+			Name: "flush", ArgsUsage: "[ADDRESS]", Action: flushDigests, Flags: []cli.Flag{jsonFlag()},
 			Usage: "send digests now, as far as the global limit and the providers' rates allow",
 		}, {
-			Name: "resend", ArgsUsage: "[ADDRESS|QUEUE-ID]", Flags: []cli.Flag{configFlag()},
+			Name: "resend", ArgsUsage: "[ADDRESS|QUEUE-ID]",
 			Usage:  "put parked mail back in line; what a rule held must be named by its queue id",
 			Action: changeParked(api.DigestResend, "put back in line"),
 		}, {
 			Name: "discard", ArgsUsage: "[ADDRESS|QUEUE-ID]", Action: discardSpooled,
 			Usage: "delete parked mail; count the waiting mail of a person, a type or a topic, and with --yes delete that too",
-			Flags: append(spoolFilterFlags(), &cli.BoolFlag{Name: "yes", Usage: "delete all that is selected", DisableDefaultText: true}),
+			Flags: append(spoolFilterFlags(), switchFlag("yes", "delete all that is selected")),
 		}},
 	}
 }
@@ -77,45 +77,24 @@ func listDigests(c *cli.Context) error {
 		return err
 	}
 	if s != (digest.Selection{}) {
-		items, err := ask(c, api.DigestItems, s)
-		if err != nil {
-			return err
-		}
-		return show(c, items, printSpooledItems)
+		return askAndShow(c, api.DigestItems, s, printSpooledItems)
 	}
-	pending, err := ask(c, api.DigestList, control.None{})
-	if err != nil {
-		return err
-	}
-	return show(c, pending, printPendingDigests)
+	return askAndShow(c, api.DigestList, control.None{}, printPendingDigests)
 }
 
 func printPendingDigests(w io.Writer, list []digest.Pending) {
-	printSpoolTable(w, "RECIPIENT\tFROM\tITEMS\tPARKED\tSIZE\tOLDEST\tDUE\tNOTE", list, func(p digest.Pending) []any {
+	printTable(w, "Nothing is spooled.", "RECIPIENT\tFROM\tITEMS\tPARKED\tSIZE\tOLDEST\tDUE\tNOTE", list, func(p digest.Pending) []any {
 		return []any{p.Recipient, p.SendingDomain, p.Items, p.Parked, config.Size(p.Bytes), spoolTime(p.Oldest), spoolTime(p.Due), p.Why}
 	})
 }
 
 func printSpooledItems(w io.Writer, list []digest.Item) {
-	printSpoolTable(w, "QUEUE-ID\tRECIPIENT\tTYPE\tTOPIC\tSIZE\tSPOOLED\tDUE\tFROM\tSUBJECT\tNOTE", list, func(it digest.Item) []any {
+	printTable(w, "Nothing is spooled.", "QUEUE-ID\tRECIPIENT\tTYPE\tTOPIC\tSIZE\tSPOOLED\tDUE\tFROM\tSUBJECT\tNOTE", list, func(it digest.Item) []any {
 		return []any{
 			it.QueueID, it.Recipient, it.Type, it.Topic, config.Size(it.Bytes), spoolTime(it.Spooled), spoolTime(it.Due),
 			cmp.Or(it.From, string(it.SendingDomain)), it.Subject, it.Why,
 		}
 	})
-}
-
-func printSpoolTable[Row any](w io.Writer, heading string, rows []Row, cells func(Row) []any) {
-	if len(rows) == 0 {
-		fmt.Fprintln(w, "Nothing is spooled.")
-		return
-	}
-	table := newReport(w)
-	fmt.Fprintln(table.columns, heading)
-	for _, row := range rows {
-		table.cells(cells(row)...)
-	}
-	table.flush()
 }
 
 func spoolTime(t time.Time) string {
@@ -216,4 +195,59 @@ func changeParked(route control.Route[digest.Selection, int], done string) cli.A
 		}
 		return err
 	}
+}
+
+func spoolFilterFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "type", Usage: "only mail of this `TYPE`"},
+		&cli.StringFlag{Name: "topic", Usage: "only mail of this `TOPIC`, as digest list or X-Notification-Topic names it"},
+	}
+}
+
+// filteredSelection is spoolSelection with --type and --topic.
+func filteredSelection(c *cli.Context) (digest.Selection, error) {
+	s, err := spoolSelection(c)
+	if err != nil {
+		return s, err
+	}
+	if err := refuseEmptyFlags(c, "type", "topic"); err != nil {
+		return s, err
+	}
+	s.Type = email.TypeOf(c.String("type"))
+	if c.IsSet("topic") {
+		s.Topic = topic.Parse(c.String("topic"))
+	}
+	return s, nil
+}
+
+func discardSpooled(c *cli.Context) error {
+	s, err := filteredSelection(c)
+	if err != nil {
+		return err
+	}
+	if s == (digest.Selection{}) {
+		return errors.New("name an address or a queue id, or give --type or --topic")
+	}
+	if c.Bool("yes") {
+		n, err := ask(c, api.DigestDiscardAll, s)
+		if err == nil {
+			fmt.Fprintf(c.App.Writer, "Items discarded: %d.\n", n)
+		}
+		return err
+	}
+	onlyCounts := s.Type != "" || s.Topic != ""
+	if !onlyCounts {
+		if err := changeParked(api.DigestDiscard, "discarded")(c); err != nil {
+			return err
+		}
+	}
+	n, err := ask(c, api.DigestCount, s)
+	switch {
+	case err != nil:
+	case n > 0:
+		fmt.Fprintf(c.App.Writer, "Items still spooled: %d. Add --yes to discard them; their recipients are not told.\n", n)
+	case onlyCounts:
+		fmt.Fprintln(c.App.Writer, "No such mail is spooled.")
+	}
+	return err
 }

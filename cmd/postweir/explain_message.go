@@ -25,7 +25,7 @@ func explainMessage(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	origin := label.Origin{Login: c.String("login")}
+	origin := label.Origin{Sender: c.String("sender"), Login: c.String("login")}
 	if c.IsSet("client") {
 		origin.Client, err = netip.ParseAddr(c.String("client"))
 		if err != nil {
@@ -34,17 +34,10 @@ func explainMessage(c *cli.Context) error {
 	}
 	var results []explain.Labelling
 	for _, file := range files {
-		header, err := explain.ReadSavedHeader(file, c.App.Reader)
+		result, err := explain.LabelFile(cfg, file, c.App.Reader, origin, recipient)
 		if err != nil {
 			return err
 		}
-		origin.Sender = cmp.Or(c.String("sender"), explain.FirstAddress(header, "Return-Path", "From"))
-		if origin.Sender == "" && header.Raw("Return-Path")+header.Raw("From") == "" {
-			origin.Sender = "root" // as written for sendmail, which names the sender itself: it is no bounce
-		}
-		to := email.AddressOf(cmp.Or(recipient, explain.FirstAddress(header, "Delivered-To", "To")))
-		result := explain.LabelSaved(cfg, origin, header, to)
-		result.File = file
 		results = append(results, result)
 	}
 	if len(results) == 1 {

@@ -1,18 +1,25 @@
 package main
 
 import (
-	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"postweir/internal/config"
-	"postweir/internal/control"
+	"postweir/internal/limit"
 )
+
+// addConfigFlag lets --config stand before a command's name, or after it.
+func addConfigFlag(commands []*cli.Command) {
+	for _, command := range commands {
+		command.Flags = append([]cli.Flag{configFlag()}, command.Flags...)
+		addConfigFlag(command.Subcommands)
+	}
+}
 
 func configFlag() cli.Flag {
 	return &cli.StringFlag{
@@ -21,46 +28,28 @@ func configFlag() cli.Flag {
 	}
 }
 
-func jsonFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}
+// switchFlag is a flag that takes no value.
+func switchFlag(name, usage string) *cli.BoolFlag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }
 
-// configFile is the --config given after the command's name or before it.
-func configFile(c *cli.Context) (file string) {
-	for _, level := range c.Lineage() {
-		file = cmp.Or(file, level.String("config"))
-	}
-	return file
-}
-
-func loadConfig(c *cli.Context) (*config.Config, error) { return config.Load(configFile(c)) }
-
-// ask calls a route of the daemon that --config describes.
-func ask[Request, Answer any](c *cli.Context, route control.Route[Request, Answer], request Request) (Answer, error) {
-	cfg, err := loadConfig(c)
-	if err != nil {
-		var none Answer
-		return none, err
-	}
-	return route.Call(c.Context, cfg.StateDir, request)
-}
-
-// show prints a value as JSON if --json is set, and otherwise as text.
-func show[T any](c *cli.Context, value T, asText func(io.Writer, T)) error {
-	if !c.Bool("json") {
-		asText(c.App.Writer, value)
-		return nil
-	}
-	encoder := json.NewEncoder(c.App.Writer)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
-}
+func jsonFlag() cli.Flag { return switchFlag("json", "print JSON") }
 
 func noArguments(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("%s takes no argument, but got %q (a configuration file goes after --config)", c.Command.Name, c.Args().First())
 	}
 	return nil
+}
+
+// oneArgument refuses any other number of arguments with a message.
+func oneArgument(message string) cli.BeforeFunc {
+	return func(c *cli.Context) error {
+		if c.NArg() != 1 {
+			return errors.New(message)
+		}
+		return nil
+	}
 }
 
 // flagsFirst moves a command's flags before its arguments, since urfave/cli
@@ -98,4 +87,43 @@ func takesValue(flags []cli.Flag, arg string) bool {
 		described, ok := flag.(cli.DocGenerationFlag)
 		return ok && described.TakesValue() && slices.Contains(flag.Names(), strings.TrimLeft(arg, "-"))
 	})
+}
+
+// refuseEmptyFlags keeps an unset shell variable from selecting everything.
+func refuseEmptyFlags(c *cli.Context, names ...string) error {
+	for _, name := range names {
+		if c.IsSet(name) && strings.TrimSpace(c.String(name)) == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// parseMoment reads a time or an age. For a whole day, end is the next midnight.
+func parseMoment(text string, now time.Time) (start, end time.Time, err error) {
+	text = strings.TrimSpace(text)
+	switch strings.ToLower(text) {
+	case "":
+		return start, end, nil
+	case "now":
+		return now, now, nil
+	case "today":
+		text = now.Format(time.DateOnly)
+	case "yesterday":
+		text = now.AddDate(0, 0, -1).Format(time.DateOnly)
+	}
+	if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
+		return day, day.AddDate(0, 0, 1), nil
+	}
+	for _, clock := range []string{"15:04:05", "15:04"} {
+		for _, zone := range []string{"", "Z07:00", "Z0700"} {
+			if t, err := time.ParseInLocation("2006-01-02T"+clock+zone, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+				return t, t, nil
+			}
+		}
+	}
+	if age, err := limit.ParseDuration(strings.TrimSuffix(strings.TrimPrefix(text, "-"), " ago")); err == nil {
+		return now.Add(-age), now.Add(-age), nil
+	}
+	return start, end, fmt.Errorf(`%q is not a time: write 2026-03-04, "2026-03-04 09:15", yesterday, or an age such as 24h or 7d`, text)
 }

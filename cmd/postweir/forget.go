@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/urfave/cli/v2"
@@ -17,15 +16,12 @@ func forgetCommand() *cli.Command {
 		ArgsUsage: "ADDRESS",
 		Description: "Deletes their spooled mail, preferences (opt-outs too), counters, complaints and history, and\n" +
 			"overwrites the freed space. Postfix's queue, logs and backups are not touched. Needs the daemon.",
-		Flags:  []cli.Flag{configFlag()},
+		Before: oneArgument("name one address to forget"),
 		Action: forget,
 	}
 }
 
 func forget(c *cli.Context) error {
-	if c.NArg() != 1 {
-		return errors.New("name one address to forget")
-	}
 	address, err := email.ParseAddress(c.Args().First())
 	if err != nil {
 		return err

@@ -8,7 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-func generateCommand() *cli.Command {
+// generateCommand describes a fresh app, since cli adds its help commands to one that runs.
+func generateCommand(newApp func() *cli.App) *cli.Command {
 	return &cli.Command{
 		Name:      "generate",
 		Usage:     "print the man page, or completions for a shell",

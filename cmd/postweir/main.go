@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 )
@@ -16,19 +17,21 @@ import (
 func main() { os.Exit(run(os.Args)) }
 
 func newApp() *cli.App {
+	commands := []*cli.Command{
+		serveCommand(), checkCommand(), setupCommand(), statusCommand(), explainCommand(), suggestCommand(), reloadCommand(),
+		auditCommand(), classifyCommand(), watchCommand(),
+		digestCommand(), queueCommand(), sourceCommand(), campaignCommand(), providerCommand(), transportsCommand(),
+		prefsCommand(), complaintCommand(), forgetCommand(),
+		redisCommand(), backupCommand(), compactCommand(), queueHelperCommand(),
+	}
+	addConfigFlag(commands)
 	return &cli.App{
-		Name:    "postweir",
-		Usage:   "cap, digest and pace the mail that an application sends through Postfix",
-		Version: version(),
-		Action:  helpOrUnknown,
-		Flags:   []cli.Flag{configFlag()},
-		Commands: []*cli.Command{
-			serveCommand(), checkCommand(), setupCommand(), statusCommand(), explainCommand(), suggestCommand(), reloadCommand(),
-			auditCommand(), classifyCommand(), watchCommand(),
-			digestCommand(), queueCommand(), sourceCommand(), campaignCommand(), providerCommand(), transportsCommand(),
-			prefsCommand(), complaintCommand(), forgetCommand(),
-			redisCommand(), backupCommand(), compactCommand(), queueHelperCommand(), generateCommand(),
-		},
+		Name:           "postweir",
+		Usage:          "cap, digest and pace the mail that an application sends through Postfix",
+		Version:        version(),
+		Action:         helpOrUnknown,
+		Flags:          []cli.Flag{configFlag()},
+		Commands:       append(commands, generateCommand(newApp)),
 		ExitErrHandler: func(*cli.Context, error) {}, // run prints the error and picks the exit code
 	}
 }
@@ -54,4 +57,14 @@ func run(args []string) int {
 		return exit.ExitCode()
 	}
 	return 1
+}
+
+// release is set by contrib/package, with the linker's -X flag.
+var release string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return info.Main.Version
+	}
+	return release
 }

@@ -16,7 +16,7 @@ import (
 
 func prefsCommand() *cli.Command {
 	command := func(name, arguments, usage string, action cli.ActionFunc, flags ...cli.Flag) *cli.Command {
-		return &cli.Command{Name: name, ArgsUsage: arguments, Usage: usage, Action: action, Flags: append([]cli.Flag{configFlag()}, flags...)}
+		return &cli.Command{Name: name, ArgsUsage: arguments, Usage: usage, Action: action, Flags: flags}
 	}
 	text := func(field prefs.Field, usage string) cli.Flag {
 		return &cli.StringFlag{Name: string(field), Usage: usage}
@@ -27,24 +27,23 @@ func prefsCommand() *cli.Command {
 		Name:        "prefs",
 		Usage:       "show and change recipients' preferences",
 		Description: "These work with the daemon running or stopped.",
-		Flags:       []cli.Flag{configFlag()},
 		Subcommands: []*cli.Command{
-			command("get", "ADDRESS", "show one person's preferences", getPrefs, jsonFlag()),
-			command("set", "ADDRESS", `change the given values and keep the others; "default" clears one`, setPrefs, jsonFlag(), domain(), kind(),
+			command("get", "ADDRESS", "show one person's preferences", showPerson(api.PrefsGet), jsonFlag()),
+			command("set", "ADDRESS", `change the given values and keep the others; "default" clears one`, showPerson(api.PrefsSet), jsonFlag(), domain(), kind(),
 				text(prefs.FieldFrequency, "`HOW-OFTEN`: all, hourly, daily, weekly, never, or at most N/PERIOD such as 3/1d"),
 				text(prefs.FieldAt, "send daily and weekly digests at this local `TIME` (default: "+string(prefs.DefaultClock)+")"),
 				text(prefs.FieldDay, "send weekly digests on this `DAY` (default: "+string(prefs.DefaultDay)+")"),
 				text(prefs.FieldZone, "the reader's IANA time `ZONE`, such as Europe/Berlin"),
 				text(prefs.FieldQuiet, "quiet `HOURS`, such as 22:00-07:00, or none"),
 				text(prefs.FieldLanguage, "the `LANGUAGE` of digests and the page: en, de, fr or es")),
-			command("delete", "ADDRESS", "delete all of one person's preferences, or those that match", deletePrefs, jsonFlag(), domain(), kind()),
+			command("delete", "ADDRESS", "delete all of one person's preferences, or those that match", showPerson(api.PrefsDelete), jsonFlag(), domain(), kind()),
 			command("import", "[FILE]", "apply a file of CSV or JSON Lines, all or nothing", importPrefs, jsonFlag()),
 			command("export", "", "write all preferences to standard output", exportPrefs,
 				&cli.StringFlag{Name: "format", Value: "csv", Usage: "write `FORMAT`: csv or jsonl"}),
 			command("link", "ADDRESS", "print the link to one person's page", linkPrefs, jsonFlag(), domain(),
 				&cli.StringSliceFlag{Name: "type", Usage: "also print the one-click link that mutes this `TYPE`"}),
 			command("rotate-key", "", "make new links with a new key", rotateLinkKey,
-				&cli.BoolFlag{Name: "revoke-old", Usage: "stop every link already sent from working", DisableDefaultText: true}),
+				switchFlag("revoke-old", "stop every link already sent from working")),
 		},
 	}
 }
@@ -68,28 +67,28 @@ func personAndEdit(c *cli.Context) (request api.PrefsRequest, err error) {
 	return request, err
 }
 
-func getPrefs(c *cli.Context) error    { return showPerson(c, api.PrefsGet) }
-func deletePrefs(c *cli.Context) error { return showPerson(c, api.PrefsDelete) }
-func setPrefs(c *cli.Context) error    { return showPerson(c, api.PrefsSet) }
-
-func showPerson(c *cli.Context, call api.Task[api.PrefsRequest, prefs.Person]) error {
-	request, err := personAndEdit(c)
-	if err != nil {
-		return err
-	}
-	person, err := askPrefs(c, call, request)
-	if err != nil {
-		return err
-	}
-	if cfg, err := loadConfig(c); err == nil && cfg.Types[request.Edit.Type].Immutable {
-		fmt.Fprintf(c.App.ErrWriter, "note: the type %s has mutable = false, so no preference touches it\n", request.Edit.Type)
-	}
-	return show(c, person, func(w io.Writer, p prefs.Person) {
-		fmt.Fprintf(w, "%s\n  %s\n", email.Printable(string(p.Address)), strings.Join(p.Lines(), "\n  "))
-		for _, scope := range p.Types {
-			fmt.Fprintf(w, "  gets %s\n", email.Printable(scope.String()))
+func showPerson(task api.Task[api.PrefsRequest, prefs.Person]) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		request, err := personAndEdit(c)
+		if err != nil {
+			return err
 		}
-	})
+		person, err := askOrDo(c, task, request)
+		if err != nil {
+			return err
+		}
+		if cfg, err := loadConfig(c); err == nil && cfg.Types[request.Edit.Type].Immutable {
+			printNotes(c, fmt.Sprintf("the type %s has mutable = false, so no preference touches it", request.Edit.Type))
+		}
+		return show(c, person, printPerson)
+	}
+}
+
+func printPerson(w io.Writer, p prefs.Person) {
+	fmt.Fprintf(w, "%s\n  %s\n", email.Printable(string(p.Address)), strings.Join(p.Lines(), "\n  "))
+	for _, scope := range p.Types {
+		fmt.Fprintf(w, "  gets %s\n", email.Printable(scope.String()))
+	}
 }
 
 func linkPrefs(c *cli.Context) error {
@@ -100,7 +99,7 @@ func linkPrefs(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	urls, err := askPrefs(c, api.PrefsLink, link)
+	urls, err := askOrDo(c, api.PrefsLink, link)
 	if err != nil {
 		return err
 	}
@@ -111,7 +110,7 @@ func rotateLinkKey(c *cli.Context) error {
 	if err := noArguments(c); err != nil {
 		return err
 	}
-	if _, err := askPrefs(c, api.PrefsRotate, c.Bool("revoke-old")); err != nil {
+	if _, err := askOrDo(c, api.PrefsRotate, c.Bool("revoke-old")); err != nil {
 		return err
 	}
 	old := "still work"
@@ -162,12 +161,4 @@ func exportPrefs(c *cli.Context) error {
 		return err
 	}
 	return api.ExportPrefs(c.Context, cfg, c.App.Writer, strings.ToLower(c.String("format")))
-}
-
-func askPrefs[Request, Answer any](c *cli.Context, call api.Task[Request, Answer], request Request) (none Answer, _ error) {
-	cfg, err := loadConfig(c)
-	if err != nil {
-		return none, err
-	}
-	return call.Call(c.Context, cfg, request)
 }

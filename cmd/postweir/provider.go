@@ -5,7 +5,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -23,27 +22,26 @@ func providerCommand() *cli.Command {
 		Usage: "see and overrule the pace at which each provider is sent to",
 		Description: "NAME is a provider, a domain (which stands for its provider), a relay's host, or a lane:\n" +
 			"PROVIDER/DOMAIN is one sending domain's mail, and PROVIDER/all/TRANSPORT one transport's.",
-		Flags: []cli.Flag{configFlag()},
 		Subcommands: []*cli.Command{
 			{
 				Name: "list", Usage: "show each provider's state, rate and held mail", Before: noArguments, Action: listProviders,
 				Flags: []cli.Flag{
-					configFlag(), jsonFlag(),
-					&cli.BoolFlag{Name: "all", Usage: "also the domains of no provider that have no trouble", DisableDefaultText: true},
+					jsonFlag(),
+					switchFlag("all", "also the domains of no provider that have no trouble"),
 				},
 			},
 			overruleCommand(policy.Pause, "stop a provider's mail, except urgent mail, until resume", policy.PauseAll,
-				&cli.BoolFlag{Name: "urgent", Usage: "stop urgent mail too", DisableDefaultText: true}),
+				switchFlag("urgent", "stop urgent mail too")),
 			overruleCommand(policy.Resume, "end a pause or a block, and keep any reduced rate", "", nil),
 			overruleCommand(policy.Reset, "end a pause or a block, and send at the full rate", policy.RestartWarmup,
-				&cli.BoolFlag{Name: "warmup", Usage: "instead, begin its warm-up again", DisableDefaultText: true}),
+				switchFlag("warmup", "instead, begin its warm-up again")),
 		},
 	}
 }
 
 // overruleCommand sends the variant if its flag is set.
 func overruleCommand(command policy.ProviderCommand, usage string, variant policy.ProviderCommand, flag *cli.BoolFlag) *cli.Command {
-	flags := []cli.Flag{configFlag(), jsonFlag()}
+	flags := []cli.Flag{jsonFlag()}
 	if flag != nil {
 		flags = append(flags, flag)
 	}
@@ -87,30 +85,29 @@ func listProviders(c *cli.Context) error {
 }
 
 func printProviderTable(w io.Writer, providers []policy.ProviderStatus) {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "PROVIDER\tSTATE\tRATE\tHELD\tSENT\tDEFERRED\tBOUNCED")
+	table := newReport(w)
+	table.cells("PROVIDER", "STATE", "RATE", "HELD", "SENT", "DEFERRED", "BOUNCED")
 	var replies strings.Builder
 	said := func(name string, class maillog.Class, reply string) {
 		if reply != "" {
-			fmt.Fprintf(&replies, "\n%s, %s: %s\n", name, class, email.Printable(reply))
+			fmt.Fprintf(&replies, "\n%s, %s: %s\n", email.Printable(name), class, email.Printable(reply))
 		}
 	}
 	for _, p := range providers {
-		name, state := email.Printable(string(p.Name)), stateText(p.State, p.NextProbe)
+		state := stateText(p.State, p.NextProbe)
 		if p.WarmupDay > 0 {
 			state += fmt.Sprintf(", warm-up day %d", p.WarmupDay)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%d\n", name, state, rateText(p.CurrentRate, p.Rate), p.Held, p.Sent, p.Deferred, p.Bounced)
-		said(name, p.Class, p.Reply)
+		table.cells(p.Name, state, rateText(p.CurrentRate, p.Rate), p.Held, p.Sent, p.Deferred, p.Bounced)
+		said(string(p.Name), p.Class, p.Reply)
 		for _, l := range p.Lanes {
-			name := email.Printable(l.Name)
-			fmt.Fprintf(table, "  %s\t%s\t%s\t%d\t\t\t\n", name, stateText(l.State, l.NextProbe), rateText(l.CurrentRate, p.Rate), l.Held)
+			table.cells("  "+l.Name, stateText(l.State, l.NextProbe), rateText(l.CurrentRate, p.Rate), l.Held, "", "", "")
 			if l.Reply != p.Reply {
-				said(name, l.Class, l.Reply)
+				said(l.Name, l.Class, l.Reply)
 			}
 		}
 	}
-	_ = table.Flush()
+	table.flush()
 	fmt.Fprint(w, replies.String())
 }
 

@@ -1,20 +1,21 @@
 package main
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"postweir/internal/config"
 	"postweir/internal/daemon/api"
 	"postweir/internal/email"
+	"postweir/internal/postfix/queue"
 	"postweir/internal/provider"
 	"postweir/policy"
 )
@@ -25,11 +26,10 @@ func queueCommand() *cli.Command {
 		Usage: "see and steer the mail that postweir has put on Postfix's hold queue",
 		Description: "These commands also work while the daemon is down. They never touch mail that\n" +
 			"someone else held. They exit 1 if a selected message was left as it is.",
-		Flags: []cli.Flag{configFlag()},
 		Subcommands: []*cli.Command{
 			{
 				Name: "list", Usage: "list held mail, by priority and age", ArgsUsage: "[QUEUE-ID...]",
-				Flags: selectionFlags(jsonFlag()), Action: listQueue,
+				Flags: selectionFlags(jsonFlag()), Action: withConfig(listQueue),
 			},
 			queueActCommand(policy.Release, "send held mail now, outside all limits", "released"),
 			queueActCommand(policy.Expire, "return held mail to its sender", "returned to the sender"),
@@ -44,11 +44,10 @@ func queueCommand() *cli.Command {
 
 func selectionFlags(more ...cli.Flag) []cli.Flag {
 	return slices.Concat([]cli.Flag{
-		configFlag(),
 		&cli.StringFlag{Name: "provider", Usage: "only mail for the provider, relay, lane or one domain `NAME`"},
 		&cli.StringFlag{Name: "campaign", Usage: "only mail of the campaign `NAME`"},
 		&cli.StringFlag{Name: "priority", Usage: "only mail of this `PRIORITY`: urgent, normal or low"},
-		&cli.BoolFlag{Name: "in-doubt", Usage: "only mail that someone else may have held too", DisableDefaultText: true},
+		switchFlag("in-doubt", "only mail that someone else may have held too"),
 	}, sourceFlags("only mail of the"), more)
 }
 
@@ -76,11 +75,7 @@ func readSelection(c *cli.Context, cfg *config.Config) (s policy.Selection, err 
 	return s, err
 }
 
-func listQueue(c *cli.Context) error {
-	cfg, err := loadConfig(c)
-	if err != nil {
-		return err
-	}
+func listQueue(c *cli.Context, cfg *config.Config) error {
 	selection, err := readSelection(c, cfg)
 	if err != nil {
 		return err
@@ -93,25 +88,17 @@ func listQueue(c *cli.Context) error {
 }
 
 func printTickets(w io.Writer, tickets []policy.Ticket) {
-	if len(tickets) == 0 {
-		fmt.Fprintln(w, "No such mail is held.")
-		return
-	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "QUEUE ID\tSTATE\tPRIORITY\tAGE\tTO\tWAITS FOR")
-	for _, t := range tickets {
-		to := email.Printable(string(t.Recipients[0]))
+	printTable(w, "No such mail is held.", "QUEUE ID\tSTATE\tPRIORITY\tAGE\tTO\tWAITS FOR", tickets, func(t policy.Ticket) []any {
+		to := string(t.Recipients[0])
 		if more := len(t.Recipients) - 1; more > 0 {
 			to += fmt.Sprintf(" and %d more", more)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n",
-			t.QueueID, t.State, t.Priority, time.Since(t.Arrived).Round(time.Second), to, email.Printable(t.Limit))
-	}
-	_ = table.Flush()
+		return []any{t.QueueID, t.State, t.Priority, age(t.Arrived), to, t.Limit}
+	})
 }
 
 func queueActCommand(command policy.Command, usage, done string) *cli.Command {
-	all := &cli.BoolFlag{Name: "all", Usage: "all the mail that postweir holds, except what is kept or in doubt", DisableDefaultText: true}
+	all := switchFlag("all", "all the mail that postweir holds, except what is kept or in doubt")
 	return &cli.Command{
 		Name: string(command), Usage: usage, ArgsUsage: "[QUEUE-ID...]", Flags: selectionFlags(all, jsonFlag()),
 		Action: func(c *cli.Context) error {
@@ -157,17 +144,61 @@ func showQueueResult(c *cli.Context, result policy.Result, done string) error {
 
 func queuePauseCommand(name, usage string, paused bool, done string) *cli.Command {
 	return &cli.Command{
-		Name: name, Usage: usage, Flags: []cli.Flag{configFlag()}, Before: noArguments,
+		Name: name, Usage: usage, Before: noArguments,
 		Action: func(c *cli.Context) error {
-			cfg, err := loadConfig(c)
-			if err != nil {
-				return err
-			}
-			if _, err := api.QueuePause.Call(c.Context, cfg, paused); err != nil {
+			if _, err := askOrDo(c, api.QueuePause, paused); err != nil {
 				return err
 			}
 			fmt.Fprintln(c.App.Writer, done)
 			return nil
 		},
 	}
+}
+
+func queueDeleteCommand() *cli.Command {
+	return &cli.Command{
+		Name: "delete", Usage: "destroy held mail, without a bounce (needs root)", ArgsUsage: "[QUEUE-ID...]",
+		Description: "Shows the count and asks. It takes kept mail too. To reach a source's deferred\n" +
+			"mail, first put that on hold with postweir source freeze or campaign pause.",
+		Flags: selectionFlags(
+			switchFlag("all", "all the mail that postweir holds, except what is in doubt"),
+			switchFlag("yes", "do not ask"), jsonFlag()),
+		Action: deleteHeld,
+	}
+}
+
+func deleteHeld(c *cli.Context) error {
+	if err := refuseEmptyFlags(c, "provider", "campaign"); err != nil {
+		return err
+	}
+	cfg, s, err := requiredSelection(c)
+	if err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		return queue.ErrDeleteNeedsRoot
+	}
+	shown, err := api.QueueList.Call(c.Context, cfg, s)
+	if err != nil {
+		return err
+	}
+	if len(shown) > 0 && !c.Bool("yes") && !confirmDeletion(c, shown) {
+		return errors.New("nothing was deleted: answer yes, or add --yes")
+	}
+	result, err := api.DeleteHeld(c.Context, cfg, s, shown)
+	if err != nil {
+		return err
+	}
+	return showQueueResult(c, result, "deleted")
+}
+
+func confirmDeletion(c *cli.Context, tickets []policy.Ticket) bool {
+	recipients := 0
+	for _, t := range tickets {
+		recipients += len(t.Recipients)
+	}
+	fmt.Fprintf(c.App.ErrWriter, "Delete %s to %s for good, without a bounce? [y/N] ",
+		counted(len(tickets), "message", "messages"), counted(recipients, "recipient", "recipients"))
+	answer, _ := bufio.NewReader(c.App.Reader).ReadString('\n') // no answer is no
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }

@@ -27,7 +27,6 @@ func queueHelperCommand() *cli.Command {
 		Description: "Run this as root. It takes its socket from systemd or else listens on\n" +
 			"postfix.queue_helper, and acts only on well-formed queue ids.",
 		Flags: []cli.Flag{
-			configFlag(),
 			&cli.StringFlag{Name: "user", Value: "postweir", Usage: "without systemd, let the user `NAME` open the socket"},
 		},
 		Before: noArguments,

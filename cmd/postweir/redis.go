@@ -16,11 +16,10 @@ func redisCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "redis",
 		Usage: "list and retire the hosts that share limits through Redis",
-		Flags: []cli.Flag{configFlag()},
 		Subcommands: []*cli.Command{{
 			Name:   "hosts",
 			Usage:  "list the hosts that have a share of the limits",
-			Flags:  []cli.Flag{configFlag(), jsonFlag()},
+			Flags:  []cli.Flag{jsonFlag()},
 			Before: noArguments,
 			Action: listHosts,
 		}, {
@@ -28,7 +27,7 @@ func redisCommand() *cli.Command {
 			Usage:       "free the share of a host that is gone for good",
 			ArgsUsage:   "NAME|ID",
 			Description: "Run it on any other host. If the retired host is in fact still sending, the site can pass its ceiling.",
-			Flags:       []cli.Flag{configFlag()},
+			Before:      oneArgument("name one host to retire: `postweir redis hosts` lists them"),
 			Action:      retireHost,
 		}},
 	}
@@ -46,11 +45,7 @@ func listHosts(c *cli.Context) error {
 	if err := needRedis(c); err != nil {
 		return err
 	}
-	status, err := ask(c, api.RedisHosts, control.None{})
-	if err != nil {
-		return err
-	}
-	return show(c, status, printHosts)
+	return askAndShow(c, api.RedisHosts, control.None{}, printHosts)
 }
 
 func printHosts(w io.Writer, s cluster.Status) {
@@ -95,9 +90,6 @@ func printSharing(r report, s *cluster.Status) {
 }
 
 func retireHost(c *cli.Context) error {
-	if c.NArg() != 1 {
-		return errors.New("name one host to retire: `postweir redis hosts` lists them")
-	}
 	if err := needRedis(c); err != nil {
 		return err
 	}

@@ -15,16 +15,13 @@ func reloadCommand() *cli.Command {
 		Usage: "make the daemon read its configuration again, as SIGHUP does",
 		Description: "The environment file and Postfix's configuration are read again too. No counts are lost.\n" +
 			"A bad configuration is refused, and the old one stays in force.",
-		Flags:  []cli.Flag{configFlag()},
 		Before: noArguments,
 		Action: func(c *cli.Context) error {
 			warnings, err := ask(c, api.Reload, control.None{})
 			if err != nil {
 				return fmt.Errorf("not reloaded: %w", err)
 			}
-			for _, warning := range warnings {
-				fmt.Fprintln(c.App.ErrWriter, "note:", warning)
-			}
+			printNotes(c, warnings...)
 			fmt.Fprintln(c.App.Writer, "reloaded")
 			return nil
 		},

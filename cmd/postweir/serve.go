@@ -20,7 +20,6 @@ func serveCommand() *cli.Command {
 		Usage: "run the milter, the policy server, the digest mailer and the log watcher",
 		Description: "Logs to standard error. SIGHUP reloads the configuration, and SIGTERM stops it cleanly.\n" +
 			"Exits 78 if the configuration is wrong, and 1 if it cannot start for another reason.",
-		Flags:  []cli.Flag{configFlag()},
 		Before: noArguments,
 		Action: serve,
 	}

@@ -14,20 +14,16 @@ import (
 )
 
 func setupCommand() *cli.Command {
-	action := func(name, usage string) cli.Flag {
-		return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
-	}
 	return &cli.Command{
 		Name:        "setup",
 		Usage:       "show, make or undo the changes that connect Postfix to postweir",
 		Description: "With no option it only prints the changes. --apply and --undo need root, and can be run again.",
 		Flags: []cli.Flag{
-			configFlag(),
-			action("apply", "back up main.cf and master.cf, make the changes, reload Postfix and probe"),
-			action("undo", "remove postweir's lines, send the spool and release its held mail"),
-			action("probe", "only prove that Postfix calls the hooks, with mail that reaches no one"),
-			action("overrides", "print the changes as override lines, for a container that regenerates its files"),
-			action("observe", `with --apply, set mode = "observe", which only logs and counts`),
+			switchFlag("apply", "back up main.cf and master.cf, make the changes, reload Postfix and probe"),
+			switchFlag("undo", "remove postweir's lines, send the spool and release its held mail"),
+			switchFlag("probe", "only prove that Postfix calls the hooks, with mail that reaches no one"),
+			switchFlag("overrides", "print the changes as override lines, for a container that regenerates its files"),
+			switchFlag("observe", `with --apply, set mode = "observe", which only logs and counts`),
 			&cli.StringFlag{Name: "on-failure", Usage: "what Postfix does while postweir is down: the `ACTION` accept or tempfail", DefaultText: "as before, else accept"},
 			&cli.StringFlag{Name: "postfix-config", TakesFile: true, Usage: "Postfix's configuration `FOLDER`", DefaultText: "postfix.config_dir"},
 		},

@@ -19,24 +19,23 @@ func sourceCommand() *cli.Command {
 		Name:        "source",
 		Usage:       "see who sends what, and freeze a login, sender or client",
 		Description: "The counts are recipients, on this host, in the last 24 hours.",
-		Flags:       []cli.Flag{configFlag()},
 		Subcommands: []*cli.Command{
 			{
 				Name: "list", Usage: "rank the logins, senders and clients", Before: noArguments, Action: listSources,
 				Flags: []cli.Flag{
-					configFlag(), jsonFlag(),
+					jsonFlag(),
 					&cli.StringFlag{Name: "by", Value: "recipients", Usage: "rank by `FIGURE`: recipients, refusals, bounces or quota"},
 					&cli.IntFlag{Name: "top", Value: 20, Usage: "list `N` of each kind, or with 0 all"},
 				},
 			},
 			{
 				Name: "show", Usage: "show one source's counts and quotas", Action: showSource,
-				Flags: append(sourceFlags("the"), configFlag(), jsonFlag()),
+				Flags: append(sourceFlags("the"), jsonFlag()),
 			},
 			steerSourceCommand(policy.Freeze, "refuse its new mail with 451, and keep what it has in the queue on hold"),
 			steerSourceCommand(policy.Thaw, "end a freeze, and let its held mail go; a quota that froze it is reset"),
 			steerSourceCommand(policy.ResetQuotas, "give it its full quota again",
-				&cli.BoolFlag{Name: "pools", Usage: "also reset the counters that it shares with others", DisableDefaultText: true}),
+				switchFlag("pools", "also reset the counters that it shares with others")),
 		},
 	}
 }
@@ -47,16 +46,6 @@ func sourceFlags(prefix string) []cli.Flag {
 		&cli.StringFlag{Name: "sender", Usage: prefix + " envelope sender `ADDRESS`"},
 		&cli.StringFlag{Name: "client", Usage: prefix + " client at this IP `ADDRESS`; sendmail is 127.0.0.1"},
 	}
-}
-
-// refuseEmptyFlags keeps an unset shell variable from selecting everything.
-func refuseEmptyFlags(c *cli.Context, names ...string) error {
-	for _, name := range names {
-		if c.IsSet(name) && strings.TrimSpace(c.String(name)) == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
-	return nil
 }
 
 func namedSources(c *cli.Context) (sources []policy.Source, err error) {
@@ -78,22 +67,12 @@ func oneSource(c *cli.Context) (policy.Source, error) {
 }
 
 func listSources(c *cli.Context) error {
-	sources, err := ask(c, api.SourceList, policy.SourceQuery{By: policy.SourceRanking(strings.ToLower(c.String("by"))), Top: c.Int("top")})
-	if err != nil {
-		return err
-	}
-	return show(c, sources, printSources)
+	return askAndShow(c, api.SourceList, policy.SourceQuery{By: policy.SourceRanking(strings.ToLower(c.String("by"))), Top: c.Int("top")}, printSources)
 }
 
 func printSources(w io.Writer, sources []policy.SourceStatus) {
-	if len(sources) == 0 {
-		fmt.Fprintln(w, "Nobody has sent mail in the last 24 hours.")
-		return
-	}
-	r := newReport(w)
-	defer r.flush()
-	r.cells("KIND", "NAME", "RECIPIENTS", "REFUSED", "BOUNCED", "QUOTA USED", "HELD", "STATE")
-	for _, s := range sources {
+	const heading = "KIND\tNAME\tRECIPIENTS\tREFUSED\tBOUNCED\tQUOTA USED\tHELD\tSTATE"
+	printTable(w, "Nobody has sent mail in the last 24 hours.", heading, sources, func(s policy.SourceStatus) []any {
 		quota, state := "-", "active"
 		if len(s.Quotas) > 0 {
 			quota = fmt.Sprintf("%d%%", s.QuotaPercent())
@@ -101,8 +80,8 @@ func printSources(w io.Writer, sources []policy.SourceStatus) {
 		if s.Frozen {
 			state = "frozen"
 		}
-		r.cells(s.Kind, s.Name, s.Recipients, s.Refused, s.Bounced, quota, s.Held, state)
-	}
+		return []any{s.Kind, s.Name, s.Recipients, s.Refused, s.Bounced, quota, s.Held, state}
+	})
 }
 
 func showSource(c *cli.Context) error {
@@ -110,16 +89,12 @@ func showSource(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	status, err := ask(c, api.SourceShow, source)
-	if err != nil {
-		return err
-	}
-	return show(c, status, printSource)
+	return askAndShow(c, api.SourceShow, source, printSource)
 }
 
 func steerSourceCommand(command policy.SourceCommand, usage string, more ...cli.Flag) *cli.Command {
 	return &cli.Command{
-		Name: string(command), Usage: usage, Flags: slices.Concat(sourceFlags("the"), more, []cli.Flag{configFlag(), jsonFlag()}),
+		Name: string(command), Usage: usage, Flags: slices.Concat(sourceFlags("the"), more, []cli.Flag{jsonFlag()}),
 		Action: func(c *cli.Context) error {
 			source, err := oneSource(c)
 			if err != nil {
@@ -143,7 +118,7 @@ func steerSourceCommand(command policy.SourceCommand, usage string, more ...cli.
 
 func noteObserveMode(c *cli.Context) {
 	if cfg, err := loadConfig(c); err == nil && cfg.Observe {
-		fmt.Fprintln(c.App.ErrWriter, `note: the mode is "observe", so its mail passes all the same`)
+		printNotes(c, `the mode is "observe", so its mail passes all the same`)
 	}
 }
 

@@ -17,7 +17,7 @@ func suggestCommand() *cli.Command {
 		Description: "Let postweir run for a few days first, in observe mode if you like.\n" +
 			"It changes nothing, and never suggests a cap for mail that looks like account mail.",
 		Flags: []cli.Flag{
-			configFlag(), jsonFlag(),
+			jsonFlag(),
 			&cli.StringFlag{Name: "since", Usage: "read only from `TIME`: a date, or an age like 3d", DefaultText: "all that is kept"},
 		},
 		Before: noArguments,
@@ -26,11 +26,7 @@ func suggestCommand() *cli.Command {
 			if err != nil {
 				return fmt.Errorf("--since: %w", err)
 			}
-			suggestion, err := ask(c, api.Suggest, since)
-			if err != nil {
-				return err
-			}
-			return show(c, suggestion, suggest.WriteTOML)
+			return askAndShow(c, api.Suggest, since, suggest.WriteTOML)
 		},
 	}
 }

@@ -21,11 +21,11 @@ func transportsCommand() *cli.Command {
 		Description: "It never changes main.cf or master.cf. To install the lines, or bring them up to date, as root:\n\n" +
 			"   postweir transports --write /etc/postfix --postconf | sh -e && postfix reload",
 		Flags: []cli.Flag{
-			configFlag(), jsonFlag(),
+			jsonFlag(),
 			&cli.StringFlag{Name: "postfix-config", TakesFile: true, Usage: "Postfix's configuration `FOLDER`", DefaultText: "postfix.config_dir"},
 			&cli.StringFlag{Name: "write", TakesFile: true, Usage: "write the table files into `FOLDER`, and name them there in the lines"},
-			&cli.BoolFlag{Name: "postconf", Usage: "print the lines as postconf commands for a shell", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "remove", Usage: "print what takes the lines out again", DisableDefaultText: true},
+			switchFlag("postconf", "print the lines as postconf commands for a shell"),
+			switchFlag("remove", "print what takes the lines out again"),
 		},
 		Before: noArguments,
 		Action: runTransports,

@@ -22,7 +22,6 @@ func watchCommand() *cli.Command {
 			"Starts at the end of the log and reports on standard error until interrupted.\n" +
 			"It changes nothing and keeps no state, so it can run beside the daemon.",
 		Flags: []cli.Flag{
-			configFlag(),
 			&cli.StringFlag{Name: "postfix-config", TakesFile: true, Usage: "Postfix's configuration is in `DIR`", DefaultText: "config_dir in [postfix]"},
 		},
 		Action: watch,

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"net/netip"
@@ -33,8 +34,24 @@ type Labelling struct {
 	Warnings   []string  `json:"warnings,omitempty"`
 }
 
-// LabelSaved labels a message as the milter would.
-func LabelSaved(cfg *config.Config, origin label.Origin, header label.Header, recipient email.Address) Labelling {
+// LabelFile labels a saved message. The file "-" is stdin. A sender or a recipient
+// that is not given is taken from the header.
+func LabelFile(cfg *config.Config, file string, stdin io.Reader, origin label.Origin, recipient string) (Labelling, error) {
+	header, err := readSavedHeader(file, stdin)
+	if err != nil {
+		return Labelling{}, err
+	}
+	origin.Sender = cmp.Or(origin.Sender, firstAddress(header, "Return-Path", "From"))
+	if origin.Sender == "" && header.Raw("Return-Path")+header.Raw("From") == "" {
+		origin.Sender = "root" // as written for sendmail, which names the sender itself: it is no bounce
+	}
+	l := labelSaved(cfg, origin, header, email.AddressOf(cmp.Or(recipient, firstAddress(header, "Delivered-To", "To"))))
+	l.File = file
+	return l, nil
+}
+
+// labelSaved labels a message as the milter would.
+func labelSaved(cfg *config.Config, origin label.Origin, header label.Header, recipient email.Address) Labelling {
 	l := Labelling{Sender: origin.Sender, Recipient: recipient, Labels: email.Labels{Exempt: true}}
 	// With no client named, the question is how the application's own mail is labelled.
 	l.Trusted = !origin.Client.IsValid() || cfg.Trusts(netip.AddrPortFrom(origin.Client, 0), origin.Login)
@@ -56,8 +73,8 @@ func LabelSaved(cfg *config.Config, origin label.Origin, header label.Header, re
 	return l
 }
 
-// ReadSavedHeader reads the header of a saved message. The file "-" is stdin.
-func ReadSavedHeader(file string, stdin io.Reader) (header label.Header, err error) {
+// readSavedHeader reads the header of a saved message. The file "-" is stdin.
+func readSavedHeader(file string, stdin io.Reader) (header label.Header, err error) {
 	input := stdin
 	if file != "-" {
 		f, err := os.Open(file)
@@ -87,8 +104,8 @@ func ReadSavedHeader(file string, stdin io.Reader) (header label.Header, err err
 	return header, nil
 }
 
-// FirstAddress is the first address in the first of these headers that there is.
-func FirstAddress(header label.Header, names ...string) string {
+// firstAddress is the first address in the first of these headers that there is.
+func firstAddress(header label.Header, names ...string) string {
 	for _, name := range names {
 		if header.Raw(name) == "<>" {
 			return ""

@@ -19,13 +19,13 @@ func TestSavedMessageIsLabelledHoweverItWasSaved(t *testing.T) {
 		message, "\ufeff" + strings.ReplaceAll(message, "\n", "\r\n"), "\n\n" + message,
 		"From gitlab@example.org Wed Mar  4 09:15:02 2026\n" + message, strings.TrimSuffix(message, "\n\nText\n"),
 	} {
-		header, err := ReadSavedHeader("-", strings.NewReader(saved))
-		got := LabelSaved(cfg, label.Origin{Sender: FirstAddress(header, "Return-Path", "From")}, header, "ada@x.test")
+		header, err := readSavedHeader("-", strings.NewReader(saved))
+		got := labelSaved(cfg, label.Origin{Sender: firstAddress(header, "Return-Path", "From")}, header, "ada@x.test")
 		if err != nil || got.Priority != email.Low || got.Type != "gitlab-issue" || got.Cap.String() != "5/1h" {
 			t.Errorf("%q gives %+v, %v", saved, got, err)
 		}
 	}
-	if _, err := ReadSavedHeader("-", strings.NewReader("Dear reader,\n")); err == nil || !strings.Contains(err.Error(), ".eml") {
+	if _, err := readSavedHeader("-", strings.NewReader("Dear reader,\n")); err == nil || !strings.Contains(err.Error(), ".eml") {
 		t.Errorf("a letter without a header gives %v", err)
 	}
 }

@@ -45,6 +45,17 @@ type Report struct {
 	Warnings        []string      `json:"warnings"`
 }
 
+// Conclusion weighs the complaints and the deferrals in one sentence.
+func (s Report) Conclusion() string {
+	var deferrals []complaint.Deferrals
+	for _, p := range s.Providers {
+		deferrals = append(deferrals, complaint.Deferrals{
+			Provider: p.Name, Deferred: int(p.Deferred), Attempts: int(p.Sent + p.Deferred + p.Bounced), TooFast: int(p.TooFast),
+		})
+	}
+	return s.Complaints.ConclusionWith(deferrals)
+}
+
 // Full is the whole report.
 func Full(p *parts.Parts) Report {
 	s := FromMemory(p)
