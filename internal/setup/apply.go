@@ -3,7 +3,6 @@ package setup
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -66,7 +65,7 @@ func (i Instance) Apply(ctx context.Context, plan Plan) (backup string, err erro
 		}
 	}
 	if err == nil {
-		err = i.saveRecord(plan.record)
+		err = saveRecord(dir, plan.record)
 	}
 	if err != nil {
 		return "", errors.Join(fmt.Errorf("%w; main.cf and master.cf were put back from %s", err, backup), copyFiles(backup, dir))
@@ -85,18 +84,6 @@ func copyFiles(from, to string) error {
 		}
 	}
 	return nil
-}
-
-func (i Instance) saveRecord(r *record) error {
-	if r == nil {
-		return os.RemoveAll(recordPath(string(i)))
-	}
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	// Anyone may plan, and so read it. The backups beside it stay private.
-	return errors.Join(os.Chmod(filepath.Join(string(i), folder), 0o755), os.WriteFile(recordPath(string(i)), text, 0o644))
 }
 
 func (i Instance) make(ctx context.Context, c Change) error {

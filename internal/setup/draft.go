@@ -1,8 +1,3 @@
-// Package setup works out how to wire postweir into an existing Postfix, makes
-// those changes with postconf, and takes them out again.
-//
-// Planning changes nothing. Apply saves main.cf and master.cf first, and puts
-// them back if any step fails. No change alters which mail Postfix accepts.
 package setup
 
 import (

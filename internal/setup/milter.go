@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"fmt"
 	"slices"
 
 	"postweir/internal/postfix"
@@ -32,7 +31,7 @@ func (p *planner) wireMilter() {
 		t := Target{nameOf(service), smtpdMilters}
 		if p.base.For(service).Value("smtpd_proxy_filter") != "" {
 			p.keepOut(t, "smtpd_proxy_filter hides the content from milters")
-			p.notes = append(p.notes, fmt.Sprintf("The service %s uses smtpd_proxy_filter, so its mail gets the policy hook's limits but no caps.", service.Name))
+			p.note("The service %s uses smtpd_proxy_filter, so its mail gets the policy hook's limits but no caps.", service.Name)
 			continue
 		}
 		if route.IsInternal(p.base, service) && p.base.Milters(service).OffBy == "" {
@@ -43,10 +42,10 @@ func (p *planner) wireMilter() {
 			p.putLast(t)
 		}
 		if list := p.base.Milters(service); list.OffBy != "" {
-			p.notes = append(p.notes, fmt.Sprintf("%s switches all milters off for the service %s, so its mail gets no caps.", list.OffBy, service.Name))
+			p.note("%s switches all milters off for the service %s, so its mail gets no caps.", list.OffBy, service.Name)
 		} else if list.Bypasses(func(endpoint string) bool { return p.base.SameSocket(endpoint, p.Milter) }) {
-			p.notes = append(p.notes, fmt.Sprintf("smtpd_milter_maps gives your own clients other milters on the service %s, so their mail gets no caps: "+
-				"add %s at the end of the entry for %s.", service.Name, p.milterHook, list.Instead.Key))
+			p.note("smtpd_milter_maps gives your own clients other milters on the service %s, so their mail gets no caps: "+
+				"add %s at the end of the entry for %s.", service.Name, p.milterHook, list.Instead.Key)
 		}
 	}
 	for _, service := range route.ReturnPorts(p.base) {
@@ -63,8 +62,8 @@ func (p *planner) wireInternal(service *postfix.Service) {
 		p.set(t, new(p.hookAt(t, milterParameter, p.milterHook)), whyAskedFor)
 		return
 	}
-	p.notes = append(p.notes, fmt.Sprintf("The service %s switches milters off and takes no logins, so it seems to be internal, and its mail gets no caps. "+
-		`If an application sends there, give it "-o %s=%s" and run this again.`, service.Name, smtpdMilters, p.Milter))
+	p.note("The service %s switches milters off and takes no logins, so it seems to be internal, and its mail gets no caps. "+
+		`If an application sends there, give it "-o %s=%s" and run this again.`, service.Name, smtpdMilters, p.Milter)
 }
 
 // addedByHand lists the services' own milter lists that have ours, where that was not an earlier setup's idea.
@@ -101,9 +100,8 @@ func (p *planner) wireSendmail() {
 			p.keepOut(t, whyReturnPort)
 		}
 	}
-	const note = "A content filter runs through pipe(8), and so hands mail back with sendmail. The milter stays out of " +
-		"non_smtpd_milters, and mail from sendmail is not capped or counted: have applications submit by SMTP."
-	if !p.sendmail && !slices.Contains(p.notes, note) {
-		p.notes = append(p.notes, note)
+	if !p.sendmail {
+		p.note("A content filter runs through pipe(8), and so hands mail back with sendmail. The milter stays out of " +
+			"non_smtpd_milters, and mail from sendmail is not capped or counted: have applications submit by SMTP.")
 	}
 }

@@ -1,13 +1,17 @@
+// Package setup works out how to wire postweir into an existing Postfix, makes
+// those changes with postconf, and takes them out again.
+//
+// Planning changes nothing. Apply saves main.cf and master.cf first, and puts
+// them back if any step fails. No change alters which mail Postfix accepts.
 package setup
 
 import (
-	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"slices"
-	"strings"
-
-	"postweir/internal/postfix"
-	"postweir/internal/route"
+	"io/fs"
+	"os"
+	"path/filepath"
 )
 
 // Failure is what Postfix does with mail while postweir is down.
@@ -44,162 +48,48 @@ type Plan struct {
 	record *record
 }
 
-// planner adds our hooks to a configuration from which all earlier ones were taken out.
-type planner struct {
-	*draft
-	Options
-	ours       sockets
-	milterHook string
-	policyHook string
-	notes      []string
-	sendmail   bool
-	// askedFor lists the milter lists in master.cf to which the operator has added ours.
-	askedFor []Target
+const (
+	// folder is beside main.cf rather than in the state directory, because root
+	// acts on what it holds and the daemon's user must not be able to write it.
+	folder        = "postweir-setup"
+	recordFile    = "changes.json"
+	recordVersion = 1
+)
+
+// record lists what Apply changed, with the values from before postweir, for Unwire.
+type record struct {
+	Version   int      `json:"version"`
+	Sockets   sockets  `json:"sockets"`
+	OnFailure Failure  `json:"on_failure"`
+	Changes   []Change `json:"changes"`
 }
 
-// Wire plans the changes that put postweir into a configuration. For one that
-// has it already, in the same way, there are none.
-func Wire(conf *postfix.Config, o Options) (Plan, error) {
-	earlier, err := readRecord(conf.Dir)
-	if err != nil {
-		return Plan{}, err
+func recordPath(dir string) string { return filepath.Join(dir, folder, recordFile) }
+
+func readRecord(dir string) (r record, err error) {
+	text, err := os.ReadFile(recordPath(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	} else if err != nil {
+		return r, err
 	}
-	return wire(conf, o, earlier)
+	if err := json.Unmarshal(text, &r); err != nil {
+		return r, fmt.Errorf("%s is damaged (%w): move it aside, and setup will find postweir's lines by their sockets", recordPath(dir), err)
+	}
+	if r.Version > recordVersion {
+		return r, fmt.Errorf("%s was written by a newer postweir: use that one", recordPath(dir))
+	}
+	return r, nil
 }
 
-func wire(conf *postfix.Config, o Options, earlier record) (Plan, error) {
-	if i := slices.IndexFunc(conf.Faults, func(f postfix.Fault) bool { return f.Fatal }); i >= 0 {
-		return Plan{}, fmt.Errorf("%s:%d: %s", conf.Faults[i].File, conf.Faults[i].Line, conf.Faults[i].Problem)
+func saveRecord(dir string, r *record) error {
+	if r == nil {
+		return os.RemoveAll(recordPath(dir))
 	}
-	if !conf.HasMaster {
-		return Plan{}, fmt.Errorf("there is no %s", conf.MasterFile())
-	}
-	for _, name := range conf.ReturnServices {
-		if !slices.ContainsFunc(conf.Running("smtpd"), func(s *postfix.Service) bool { return s.Name == name }) {
-			return Plan{}, fmt.Errorf("postfix.return_services names %q, which begins no smtpd line of %s", name, conf.MasterFile())
-		}
-	}
-	o.OnFailure = cmp.Or(o.OnFailure, earlier.OnFailure, Accept)
-	result := unwire(conf, o, earlier)
-	p := &planner{draft: newDraft(result.conf), Options: o, ours: sockets{o.Milter, o.Policy}}
-	p.askedFor = addedByHand(conf, p.ours, earlier)
-	if err := p.writeHooks(); err != nil {
-		return Plan{}, err
-	}
-	p.wireMilter()
-	p.wirePolicy()
-	p.noteTrust()
-	p.noteReturnServices()
-	for _, c := range p.edits {
-		result.set(c.Target, c.New, c.Why)
-	}
-	return Plan{
-		Changes: mainFirst(result.edits), Notes: p.notes, OnFailure: o.OnFailure, Sendmail: p.sendmail,
-		record: &record{Version: recordVersion, Sockets: p.ours, OnFailure: o.OnFailure, Changes: p.edits},
-	}, nil
-}
-
-// noteReturnServices tells which ports were taken for a content filter's return ports.
-// It is a guess, and a wrong one leaves an application's mail without limits.
-func (p *planner) noteReturnServices() {
-	var names []string
-	for _, service := range route.ReturnPorts(p.base) {
-		names = append(names, service.Name)
-	}
-	if len(names) > 0 && p.base.ReturnServices == nil {
-		p.notes = append(p.notes, fmt.Sprintf("A content filter seems to hand mail back on %s, so mail that arrives there gets no limits. "+
-			"If that is wrong, list the right services in postfix.return_services.", strings.Join(names, " and ")))
-	}
-}
-
-// mainFirst defines a parameter before master.cf names it.
-func mainFirst(changes []Change) []Change {
-	slices.SortStableFunc(changes, func(a, b Change) int { return strings.Compare(a.Service, b.Service) })
-	return changes
-}
-
-func (p *planner) writeHooks() error {
-	milter, err := p.reachable("milter.listen", p.Milter)
+	text, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
 	}
-	policy, err := p.reachable("policy.listen", p.Policy)
-	if p.OnFailure == Accept {
-		policy += ", default_action=DUNNO" // Postfix's own default gives 451
-	}
-	p.milterHook = fmt.Sprintf("{ %s, default_action=%s, %s }", milter, p.OnFailure, MilterTimeouts)
-	p.policyHook = fmt.Sprintf("%s { %s, %s }", policyStep, policy, PolicyTimeouts)
-	return err
-}
-
-// reachable gives the endpoint by which Postfix, inside its chroot, reaches a listener.
-func (p *planner) reachable(key, listen string) (string, error) {
-	path, isPath := postfix.SocketPath(listen)
-	if !isPath {
-		return strings.NewReplacer("inet::", "inet:127.0.0.1:", "inet:0.0.0.0:", "inet:127.0.0.1:", "[::]", "[::1]").Replace(listen), nil
-	}
-	if inside, found := strings.CutPrefix(path, p.conf.Value("queue_directory")+"/"); found {
-		return "unix:" + inside, nil
-	}
-	for _, s := range p.conf.Running("smtpd", "cleanup") {
-		if strings.HasPrefix(path, "/") && p.conf.Chrooted(s) {
-			return "", fmt.Errorf(`%s is %s, which the service %s cannot reach from its chroot: `+
-				`use a path below the queue directory, such as "unix:postweir/%s.sock"`, key, listen, s.Name, strings.TrimSuffix(key, ".listen"))
-		}
-	}
-	return listen, nil
-}
-
-// hookAt is a hook's text for main.cf, or a reference to it for master.cf.
-func (p *planner) hookAt(t Target, parameter, hook string) string {
-	if t.Service == "" {
-		return hook
-	}
-	p.set(Target{Parameter: parameter}, &hook, "for master.cf, whose values cannot hold blanks")
-	return "$" + parameter
-}
-
-// rewrite edits a list until isRight. It tries three things in turn: taking our
-// hooks out, calling add on what is left, and calling add on the list with its
-// $variables expanded. So the operator's variables are kept wherever they can be.
-func (p *planner) rewrite(t Target, why string, isRight func() bool, add func(list string) string) {
-	if isRight() {
-		return
-	}
-	bare := p.ours.strip(p.conf, p.inherited(t))
-	expanded := p.ours.strip(p.conf, p.scope(t.Service).Value(t.Parameter))
-	p.set(t, &bare, why)
-	if isRight() {
-		return
-	}
-	p.set(t, new(add(bare)), why)
-	if !isRight() {
-		p.set(t, new(add(expanded)), why)
-	}
-}
-
-// count tells how often a list names one of our hooks, and whether one is last.
-func (p *planner) count(t Target) (n int, last bool) {
-	for _, item := range p.scope(t.Service).List(t.Parameter) {
-		last = p.ours.named(p.conf, item)
-		if last {
-			n++
-		}
-	}
-	return n, last
-}
-
-func (p *planner) keepOut(t Target, why string) {
-	p.rewrite(t, why, func() bool { n, _ := p.count(t); return n == 0 }, func(list string) string { return list })
-}
-
-func (p *planner) noteTrust() {
-	networks := p.conf.List("mynetworks")
-	if _, complete := p.conf.Networks(); !complete {
-		p.notes = append(p.notes, "Part of mynetworks is in a table that postweir cannot read: list your applications' addresses in trusted_networks.")
-	}
-	if len(networks) == 0 {
-		networks = []string{"by mynetworks_style"}
-	}
-	p.notes = append(p.notes, fmt.Sprintf("Unless trusted_networks says otherwise, labels are trusted from logins and from mynetworks (%s).", strings.Join(networks, " ")))
+	// Anyone may plan, and so read it. The backups beside it stay private.
+	return errors.Join(os.Chmod(filepath.Join(dir, folder), 0o755), os.WriteFile(recordPath(dir), text, 0o644))
 }

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"fmt"
 	"slices"
 
 	"postweir/internal/route"
@@ -22,8 +21,8 @@ func (p *planner) wirePolicy() {
 	p.placePolicy("")
 	for _, service := range route.Entrances(p.base) {
 		if p.placePolicy(nameOf(service)) == dataList {
-			p.notes = append(p.notes, fmt.Sprintf("On the service %s the policy hook is asked at DATA, because relay control cannot be made to come first. "+
-				"Without the milter it then knows the provider only of mail with one recipient.", service.Name))
+			p.note("On the service %s the policy hook is asked at DATA, because relay control cannot be made to come first. "+
+				"Without the milter it then knows the provider only of mail with one recipient.", service.Name)
 		}
 	}
 	for _, service := range route.ReturnPorts(p.base) {
