@@ -2,8 +2,6 @@ package pages
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"crypto/subtle"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -16,6 +14,7 @@ import (
 	"postweir/internal/complaint"
 	"postweir/internal/email"
 	"postweir/internal/prefs"
+	"postweir/internal/web"
 )
 
 const apiRoot = "/api/v1/"
@@ -31,20 +30,23 @@ type refusal struct {
 
 func invalid(err error) error { return refusal{http.StatusBadRequest, err} }
 
-// apiRoutes are the routes below apiRoot that need the token.
-func (s *server) apiRoutes() map[string]http.HandlerFunc {
+// jsonAPI answers the application's calls.
+type jsonAPI struct{ Options }
+
+// routes are the routes below apiRoot that need the token.
+func (a jsonAPI) routes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
-		"GET preferences/{address}":    endpoint(s, s.withAddress(func(*http.Request, email.Address) error { return nil })),
-		"PUT preferences/{address}":    endpoint(s, s.withAddress(s.setPreference)),
-		"PATCH preferences/{address}":  endpoint(s, s.withAddress(s.setPreference)),
-		"DELETE preferences/{address}": endpoint(s, s.withAddress(s.deletePreferences)),
-		"POST links":                   endpoint(s, s.mintLinks),
-		"POST complaints":              endpoint(s, s.takeComplaint),
+		"GET preferences/{address}":    endpoint(a, a.withAddress(func(*http.Request, email.Address) error { return nil })),
+		"PUT preferences/{address}":    endpoint(a, a.withAddress(a.setPreference)),
+		"PATCH preferences/{address}":  endpoint(a, a.withAddress(a.setPreference)),
+		"DELETE preferences/{address}": endpoint(a, a.withAddress(a.deletePreferences)),
+		"POST links":                   endpoint(a, a.mintLinks),
+		"POST complaints":              endpoint(a, a.takeComplaint),
 	}
 }
 
-func (s *server) addAPI(mux *http.ServeMux) {
-	for route, handler := range s.apiRoutes() {
+func (a jsonAPI) addTo(mux *http.ServeMux) {
+	for route, handler := range a.routes() {
 		mux.Handle(strings.Replace(route, " ", " "+apiRoot, 1), handler)
 	}
 	mux.HandleFunc("GET "+apiRoot+"openapi.json", func(w http.ResponseWriter, _ *http.Request) {
@@ -54,43 +56,42 @@ func (s *server) addAPI(mux *http.ServeMux) {
 }
 
 // endpoint checks the token, and writes the answer or the error as JSON.
-func endpoint[Answer any](s *server, serve func(*http.Request) (Answer, error)) http.HandlerFunc {
+func endpoint[Answer any](a jsonAPI, serve func(*http.Request) (Answer, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		err := s.authorize(r)
-		if err == nil {
-			var answer Answer
-			answer, err = serve(r)
-			if err == nil {
-				_ = json.NewEncoder(w).Encode(answer) // the caller has gone
-				return
-			}
-		}
-		refused, ok := errors.AsType[refusal](err)
-		if errors.Is(err, prefs.ErrTooMany) {
-			refused = refusal{http.StatusConflict, err}
-		} else if !ok {
-			s.Log.Error("a call to the preferences API failed", "route", r.Pattern, "error", err)
-			refused = refusal{http.StatusServiceUnavailable, errors.New("the store failed and nothing was changed: try again later")}
-		}
-		if refused.status == http.StatusUnauthorized {
+		if err := a.authorize(r); err != nil {
 			w.Header().Set("WWW-Authenticate", "Bearer") // RFC 6750 section 3
+			writeError(w, http.StatusUnauthorized, err)
+			return
 		}
-		w.WriteHeader(refused.status)
-		_ = json.NewEncoder(w).Encode(map[string]string{"error": refused.Error()})
+		answer, err := serve(r)
+		refused, isRefusal := errors.AsType[refusal](err)
+		switch {
+		case err == nil:
+			_ = json.NewEncoder(w).Encode(answer) // the caller has gone
+		case errors.Is(err, prefs.ErrTooMany), errors.Is(err, prefs.ErrNoPages):
+			writeError(w, http.StatusConflict, err)
+		case isRefusal:
+			writeError(w, refused.status, refused)
+		default:
+			a.Log.Error("a call to the preferences API failed", "route", r.Pattern, "error", err)
+			writeError(w, http.StatusServiceUnavailable, errors.New("the store failed and nothing was changed: try again later"))
+		}
 	}
 }
 
-func (s *server) authorize(r *http.Request) error {
-	token := s.Config().Pages.APIToken
+func writeError(w http.ResponseWriter, status int, err error) {
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()})
+}
+
+func (a jsonAPI) authorize(r *http.Request) error {
+	token := a.Config().Pages.APIToken
 	if token == "" {
-		return refusal{http.StatusUnauthorized, errors.New("the API is off: set pages.api_token")}
+		return errors.New("the API is off: set pages.api_token")
 	}
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Comparing hashes hides the token's length too.
-	want, got := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(strings.TrimSpace(given)))
-	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 || !strings.EqualFold(scheme, "Bearer") {
-		return refusal{http.StatusUnauthorized, errors.New("send the header Authorization: Bearer TOKEN, with the site's token")}
+	if !web.HasBearer(r, token) {
+		return errors.New("send the header Authorization: Bearer TOKEN, with the site's token")
 	}
 	return nil
 }
@@ -115,7 +116,7 @@ func readJSON[T any](r *http.Request) (value T, _ error) {
 }
 
 // withAddress answers with the person as they are after the change.
-func (s *server) withAddress(change func(*http.Request, email.Address) error) func(*http.Request) (prefs.Person, error) {
+func (a jsonAPI) withAddress(change func(*http.Request, email.Address) error) func(*http.Request) (prefs.Person, error) {
 	return func(r *http.Request) (prefs.Person, error) {
 		address, err := email.ParseAddress(r.PathValue("address"))
 		if err != nil {
@@ -128,11 +129,11 @@ func (s *server) withAddress(change func(*http.Request, email.Address) error) fu
 		if err := change(r, address); err != nil {
 			return prefs.Person{}, err
 		}
-		return s.Preferences.Describe(address)
+		return a.Preferences.Describe(address)
 	}
 }
 
-func (s *server) setPreference(r *http.Request, address email.Address) error {
+func (a jsonAPI) setPreference(r *http.Request, address email.Address) error {
 	fields, err := readJSON[map[prefs.Field]string](r)
 	if err != nil {
 		return err
@@ -146,10 +147,10 @@ func (s *server) setPreference(r *http.Request, address email.Address) error {
 	if r.Method == http.MethodPut {
 		edit = edit.Replacing()
 	}
-	return s.Preferences.Apply(address, prefs.FromAPI, edit)
+	return a.Preferences.Apply(address, prefs.FromAPI, edit)
 }
 
-func (s *server) deletePreferences(r *http.Request, address email.Address) error {
+func (a jsonAPI) deletePreferences(r *http.Request, address email.Address) error {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	for name := range query {
 		if name != "domain" && name != "type" {
@@ -165,10 +166,10 @@ func (s *server) deletePreferences(r *http.Request, address email.Address) error
 	if err != nil {
 		return invalid(err)
 	}
-	return s.Preferences.Delete(address, prefs.FromAPI, scope)
+	return a.Preferences.Delete(address, prefs.FromAPI, scope)
 }
 
-func (s *server) mintLinks(r *http.Request) (prefs.URLs, error) {
+func (a jsonAPI) mintLinks(r *http.Request) (prefs.URLs, error) {
 	request, err := readJSON[struct {
 		Address string   `json:"address"`
 		Domain  string   `json:"domain"`
@@ -181,14 +182,10 @@ func (s *server) mintLinks(r *http.Request) (prefs.URLs, error) {
 	if err != nil {
 		return prefs.URLs{}, invalid(err)
 	}
-	urls, err := s.Preferences.Links.Mint(link)
-	if errors.Is(err, prefs.ErrNoPages) {
-		err = refusal{http.StatusConflict, err}
-	}
-	return urls, err
+	return a.Preferences.Links.Mint(link)
 }
 
-func (s *server) takeComplaint(r *http.Request) (complaint.Outcome, error) {
+func (a jsonAPI) takeComplaint(r *http.Request) (complaint.Outcome, error) {
 	claim, err := readJSON[complaint.Claim](r)
 	if err != nil {
 		return complaint.Outcome{}, err
@@ -197,5 +194,5 @@ func (s *server) takeComplaint(r *http.Request) (complaint.Outcome, error) {
 	if err != nil {
 		return complaint.Outcome{}, invalid(err)
 	}
-	return s.Complaints.Complain(report)
+	return a.Complaints.Complain(report)
 }

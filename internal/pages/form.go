@@ -7,11 +7,21 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"postweir/internal/email"
+	"postweir/internal/limit"
 	"postweir/internal/prefs"
 	"postweir/internal/words"
 )
+
+// reader is whom a link was made for.
+type reader struct {
+	// Language gives the templates T.
+	words.Language
+	Link   prefs.Link
+	Person prefs.Person
+}
 
 // form is the values on the preferences page.
 type form struct {
@@ -38,33 +48,33 @@ type menu struct {
 	unset string
 }
 
-// formOf shows only the link's sending domain, and what the reader set for all domains.
-func (s *server) formOf(v *visit) form {
-	cfg, domain := s.Config(), v.Link.Domain
-	p := v.Person.Effective(prefs.Scope{Domain: domain})
+// form shows only the link's sending domain, and what the reader set for all domains.
+func (r reader) form(o Options) form {
+	cfg, domain := o.Config(), r.Link.Domain
+	p := r.Person.Effective(prefs.Scope{Domain: domain})
 	from, until := p.Quiet.Ends()
 	f := form{
-		words: v.Language, Default: v.menuFor("", v.T("Your default"), v.T("The usual amount")),
+		words: r.Language, Default: r.menuFor("", r.T("Your default"), r.T("The usual amount")),
 		At: string(cmp.Or(p.At, prefs.DefaultClock)), Day: string(cmp.Or(p.Day, prefs.DefaultDay)),
 		Zone: cmp.Or(string(p.Zone), cfg.Preferences.Zone.String()), Language: string(p.Language),
 		QuietFrom: string(from), QuietUntil: string(until), HasQuiet: from != "",
 	}
-	for _, kind := range prefs.Mutable(cfg, typesOf(v)) {
-		label := v.TypeName(kind, domain)
-		if own := (prefs.Scope{Domain: email.Domain(kind), Type: kind}); domain == "" && slices.Contains(v.Person.Types, own) {
-			label = v.T("%s from %s", v.TypeName(kind, own.Domain), own.Domain)
+	for _, kind := range prefs.Mutable(cfg, r.types()) {
+		label := r.TypeName(kind, domain)
+		if own := (prefs.Scope{Domain: email.Domain(kind), Type: kind}); domain == "" && slices.Contains(r.Person.Types, own) {
+			label = r.T("%s from %s", r.TypeName(kind, own.Domain), own.Domain)
 		}
-		f.Types = append(f.Types, v.menuFor(kind, label, v.T("Use my default")))
+		f.Types = append(f.Types, r.menuFor(kind, label, r.T("Use my default")))
 	}
 	if len(f.Types) == 0 {
-		f.Default.Label = v.T("All notifications")
+		f.Default.Label = r.T("All notifications")
 	}
-	for _, p := range v.Person.Preferences {
+	for _, p := range r.Person.Preferences {
 		if domain == "" && p.Domain != "" && p.Frequency != "" && !cfg.Types[p.Type].Immutable {
-			f.Types = append(f.Types, v.menuForOneDomain(p))
+			f.Types = append(f.Types, r.menuForOneDomain(p))
 		}
 	}
-	for waiting, n := range s.Waiting(v.Person.Address) {
+	for waiting, n := range o.Waiting(r.Person.Address) {
 		for i, m := range f.Types {
 			if from := cmp.Or(m.scope.Domain, domain); m.scope.Type == waiting.Type && (from == "" || from == waiting.Domain) {
 				f.Types[i].Waiting += n
@@ -75,29 +85,29 @@ func (s *server) formOf(v *visit) form {
 	return f
 }
 
-func (v *visit) menuFor(kind email.Type, label, unset string) menu {
-	if wider := v.Person.For(prefs.Scope{Type: kind}).Frequency; wider != "" && v.Link.Domain != "" {
-		unset = v.T("As before: %s", wording(v.Language, wider))
+func (r reader) menuFor(kind email.Type, label, unset string) menu {
+	if wider := r.Person.For(prefs.Scope{Type: kind}).Frequency; wider != "" && r.Link.Domain != "" {
+		unset = r.T("As before: %s", wording(r.Language, wider))
 	}
-	chosen := v.Person.For(prefs.Scope{Domain: v.Link.Domain, Type: kind}).Frequency
+	chosen := r.Person.For(prefs.Scope{Domain: r.Link.Domain, Type: kind}).Frequency
 	return menu{scope: prefs.Scope{Type: kind}, Label: label, Value: string(chosen), unset: unset}
 }
 
-func (v *visit) menuForOneDomain(p prefs.Preference) menu {
-	name := v.T("All notifications")
+func (r reader) menuForOneDomain(p prefs.Preference) menu {
+	name := r.T("All notifications")
 	if p.Type != "" {
-		name = v.TypeName(p.Type, p.Domain)
+		name = r.TypeName(p.Type, p.Domain)
 	}
-	return menu{scope: p.Scope, Label: v.T("%s from %s", name, p.Domain), Value: string(p.Frequency), unset: v.T("Same as from others")}
+	return menu{scope: p.Scope, Label: r.T("%s from %s", name, p.Domain), Value: string(p.Frequency), unset: r.T("Same as from others")}
 }
 
-func typesOf(v *visit) []email.Type {
-	types, scopes := slices.Clone(v.Link.Types), slices.Clone(v.Person.Types)
-	for _, p := range v.Person.Preferences {
+func (r reader) types() []email.Type {
+	types, scopes := slices.Clone(r.Link.Types), slices.Clone(r.Person.Types)
+	for _, p := range r.Person.Preferences {
 		scopes = append(scopes, p.Scope)
 	}
 	for _, scope := range scopes {
-		if scope.Domain == v.Link.Domain || scope.Domain == "" || v.Link.Domain == "" {
+		if scope.Domain == r.Link.Domain || scope.Domain == "" || r.Link.Domain == "" {
 			types = append(types, scope.Type)
 		}
 	}
@@ -184,4 +194,34 @@ func (m menu) Name() string {
 		return "frequency"
 	}
 	return "type:" + string(m.scope.Type)
+}
+
+func wording(w words.Language, f prefs.Frequency) string {
+	switch f {
+	case prefs.All:
+		return w.T("Every message")
+	case prefs.Hourly:
+		return w.T("Hourly digest")
+	case prefs.Daily:
+		return w.T("Daily digest")
+	case prefs.Weekly:
+		return w.T("Weekly digest")
+	case prefs.Never:
+		return w.T("Never: unsubscribe")
+	}
+	l, isLimit := f.Limit()
+	if !isLimit {
+		return string(f) // posted, and refused
+	}
+	switch l.Period {
+	case time.Minute:
+		return w.T("At most %d a minute", l.Count)
+	case time.Hour:
+		return w.T("At most %d an hour", l.Count)
+	case 24 * time.Hour:
+		return w.T("At most %d a day", l.Count)
+	case 7 * 24 * time.Hour:
+		return w.T("At most %d a week", l.Count)
+	}
+	return w.T("At most %d in %s", l.Count, limit.FormatDuration(l.Period))
 }

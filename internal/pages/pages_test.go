@@ -218,7 +218,7 @@ func TestEachRouteIsDescribedAndGuarded(t *testing.T) {
 	if err := json.Unmarshal([]byte(s.expect("GET", "/api/v1/openapi.json", "", "", 200)), &description); err != nil {
 		t.Fatal(err)
 	}
-	routes := new(server).apiRoutes()
+	routes := jsonAPI{}.routes()
 	for path, operations := range description.Paths {
 		delete(operations, "parameters")
 		for method := range operations {

@@ -11,15 +11,11 @@ import (
 	"net/http"
 
 	"postweir/internal/config"
+	"postweir/internal/web"
 )
 
 // maxBody is far above any of the forms.
 const maxBody = 16 << 10
-
-type server struct {
-	config config.Live
-	log    *slog.Logger
-}
 
 // Handler serves the console. Its pages lie side by side and link to each other
 // by name alone, so a proxy may publish them under any path.
@@ -39,22 +35,9 @@ func Handler(live config.Live, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /sign-in", s.signIn)
 	mux.Handle("/", s.requireToken(private))
-	return withHeaders(http.MaxBytesHandler(http.NewCrossOriginProtection().Handler(mux), maxBody))
+	// With no-referrer a form would send "Origin: null", and look like another site's.
+	return web.Protect(http.NewCrossOriginProtection().Handler(mux), style, "same-origin", maxBody)
 }
-
-func withHeaders(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		header := w.Header()
-		header.Set("Content-Security-Policy", contentSecurityPolicy)
-		header.Set("X-Content-Type-Options", "nosniff")
-		// With no-referrer a form would send "Origin: null", and look like another site's.
-		header.Set("Referrer-Policy", "same-origin")
-		header.Set("Cache-Control", "no-store")
-		next.ServeHTTP(w, r)
-	})
-}
-
-func (s *server) stateDir() string { return s.config().StateDir }
 
 // page shows a template with what load returns.
 func (s *server) page(name string, load func(*http.Request) (any, error)) http.HandlerFunc {
@@ -77,12 +60,6 @@ func (s *server) action(page string, do func(r *http.Request, command, name stri
 			return
 		}
 		s.log.Info("a command came from the console", "page", page, "command", command, "name", name, "client", r.RemoteAddr)
-		seeOther(w, page+"?"+r.URL.Query().Encode())
+		web.SeeOther(w, page+"?"+r.URL.Query().Encode())
 	}
-}
-
-// seeOther keeps the location relative, which http.Redirect would not.
-func seeOther(w http.ResponseWriter, location string) {
-	w.Header().Set("Location", location)
-	w.WriteHeader(http.StatusSeeOther)
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"postweir/internal/web"
 )
 
 const (
@@ -25,12 +27,6 @@ func sessionUntil(token string, end int64) string {
 	return until + "." + hex.EncodeToString(signature.Sum(nil))
 }
 
-// isToken takes the same time wherever the two differ.
-func isToken(typed, token string) bool {
-	a, b := sha256.Sum256([]byte(strings.TrimSpace(typed))), sha256.Sum256([]byte(token))
-	return token != "" && hmac.Equal(a[:], b[:])
-}
-
 func hasSession(r *http.Request, token string) bool {
 	cookie, err := r.Cookie(cookieName)
 	if err != nil || token == "" {
@@ -45,8 +41,7 @@ func hasSession(r *http.Request, token string) bool {
 func (s *server) requireToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := s.config().Console.Token
-		scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if hasSession(r, token) || strings.EqualFold(scheme, "Bearer") && isToken(bearer, token) {
+		if hasSession(r, token) || web.HasBearer(r, token) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -61,7 +56,7 @@ func (s *server) askForToken(w http.ResponseWriter, problem string) {
 
 func (s *server) signIn(w http.ResponseWriter, r *http.Request) {
 	token := s.config().Console.Token
-	if !isToken(r.PostFormValue("token"), token) {
+	if !web.IsToken(r.PostFormValue("token"), token) {
 		s.log.Warn("the console was given a wrong token", "client", r.RemoteAddr)
 		s.askForToken(w, "That is not the token.")
 		return
@@ -77,5 +72,5 @@ func setCookie(w http.ResponseWriter, r *http.Request, value string, seconds int
 		Name: cookieName, Value: value, MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 		Secure: strings.HasPrefix(r.Header.Get("Origin"), "https:"),
 	})
-	seeOther(w, "./")
+	web.SeeOther(w, "./")
 }

@@ -3,9 +3,7 @@ package pages
 import (
 	"slices"
 	"strings"
-	"time"
 
-	"postweir/internal/limit"
 	"postweir/internal/prefs"
 	"postweir/internal/words"
 )
@@ -64,34 +62,4 @@ func (f form) Languages() []option {
 		options = append(options, option{Value: string(l), Label: l.Name()})
 	}
 	return selecting(f.Language, options)
-}
-
-func wording(w words.Language, f prefs.Frequency) string {
-	switch f {
-	case prefs.All:
-		return w.T("Every message")
-	case prefs.Hourly:
-		return w.T("Hourly digest")
-	case prefs.Daily:
-		return w.T("Daily digest")
-	case prefs.Weekly:
-		return w.T("Weekly digest")
-	case prefs.Never:
-		return w.T("Never: unsubscribe")
-	}
-	l, isLimit := f.Limit()
-	if !isLimit {
-		return string(f) // posted, and refused
-	}
-	switch l.Period {
-	case time.Minute:
-		return w.T("At most %d a minute", l.Count)
-	case time.Hour:
-		return w.T("At most %d an hour", l.Count)
-	case 24 * time.Hour:
-		return w.T("At most %d a day", l.Count)
-	case 7 * 24 * time.Hour:
-		return w.T("At most %d a week", l.Count)
-	}
-	return w.T("At most %d in %s", l.Count, limit.FormatDuration(l.Period))
 }

@@ -2,11 +2,10 @@ package console
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"embed"
-	"encoding/base64"
 	"fmt"
 	"html/template"
+	"log/slog"
 	"net/http"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/text/message"
 
 	"postweir/internal/chart"
+	"postweir/internal/config"
 	"postweir/internal/email"
 )
 
@@ -24,11 +24,7 @@ var (
 	//go:embed pages/console.css
 	ownStyle string
 
-	style     = chart.Style + ownStyle
-	styleHash = sha256.Sum256([]byte(style))
-
-	contentSecurityPolicy = "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(styleHash[:]) +
-		"'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+	style = chart.Style + ownStyle
 
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"style":  func() template.CSS { return template.CSS(style) },
@@ -40,6 +36,13 @@ var (
 		"button": func(command string, name any) button { return button{command, fmt.Sprint(name)} },
 	}).ParseFS(sources, "pages/*.html"))
 )
+
+type server struct {
+	config config.Live
+	log    *slog.Logger
+}
+
+func (s *server) stateDir() string { return s.config().StateDir }
 
 // view is what every page's template gets.
 type view struct {
