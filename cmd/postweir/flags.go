@@ -67,7 +67,8 @@ func flagsFirst(app *cli.App, args []string) []string {
 		case len(arg) > 1 && arg[0] == '-':
 			ordered = append(ordered, arg)
 			if takesValue(flags, arg) {
-				if i++; i == len(args) {
+				i++
+				if i == len(args) {
 					return ordered // cli reports the missing value
 				}
 				ordered = append(ordered, args[i])

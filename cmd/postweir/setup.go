@@ -51,7 +51,8 @@ func runSetup(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if cfg.Postfix.ConfigDir, err = filepath.Abs(cmp.Or(c.String("postfix-config"), cfg.Postfix.ConfigDir)); err != nil {
+	cfg.Postfix.ConfigDir, err = filepath.Abs(cmp.Or(c.String("postfix-config"), cfg.Postfix.ConfigDir))
+	if err != nil {
 		return err
 	}
 	if _, err := cfg.ReadSite(); err != nil {

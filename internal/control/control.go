@@ -111,11 +111,3 @@ func stream(ctx context.Context, stateDir, path string, body io.Reader, dial fun
 	}
 	return nil, errors.New(strings.TrimSpace(string(message)))
 }
-
-func post(ctx context.Context, client *http.Client, path string, body io.Reader) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://postweir"+path, body)
-	if err != nil {
-		return nil, err
-	}
-	return client.Do(request)
-}

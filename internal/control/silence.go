@@ -55,3 +55,11 @@ func (b watchedBody) Close() error {
 	defer b.stop(nil)
 	return b.ReadCloser.Close()
 }
+
+func post(ctx context.Context, client *http.Client, path string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://postweir"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	return client.Do(request)
+}

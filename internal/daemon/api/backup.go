@@ -77,32 +77,28 @@ func RemoveBackupScratch(stateDir string) error {
 	return nil
 }
 
+// serveBackup copies to disk first: a slow reader would otherwise keep a
+// transaction open, and with it the spool from growing.
 func serveBackup(mux *http.ServeMux, p *parts.Parts) {
 	mux.HandleFunc("POST "+backupPath, func(w http.ResponseWriter, _ *http.Request) {
 		if file, ok := p.History.(*history.File); ok {
 			file.Flush()
 		}
-		sendBackup(w, p.Config().StateDir, p.Stores)
-	})
-}
-
-// sendBackup copies to disk first: a slow reader would otherwise keep a
-// transaction open, and with it the spool from growing.
-func sendBackup(w http.ResponseWriter, stateDir string, stores []*store.DB) {
-	scratch, err := os.MkdirTemp(stateDir, backupScratch)
-	defer os.RemoveAll(scratch)
-	for _, db := range stores {
-		if err == nil {
-			err = db.Snapshot(filepath.Join(scratch, db.Name()))
+		scratch, err := os.MkdirTemp(p.Config().StateDir, backupScratch)
+		defer os.RemoveAll(scratch)
+		for _, db := range p.Stores {
+			if err == nil {
+				err = db.Snapshot(filepath.Join(scratch, db.Name()))
+			}
 		}
-	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	if archive := tar.NewWriter(w); archive.AddFS(os.DirFS(scratch)) != nil || archive.Close() != nil {
-		panic(http.ErrAbortHandler) // the only way to tell the client that the stream is short
-	}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		if archive := tar.NewWriter(w); archive.AddFS(os.DirFS(scratch)) != nil || archive.Close() != nil {
+			panic(http.ErrAbortHandler) // the only way to tell the client that the stream is short
+		}
+	})
 }
 
 // EachDatabase visits the database files in a folder. Having none is an error.
