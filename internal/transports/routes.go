@@ -9,7 +9,6 @@ import (
 	"postweir/internal/email"
 	"postweir/internal/postfix"
 	"postweir/internal/provider"
-	"postweir/internal/route"
 )
 
 // planTransports returns the text of our table of routes, and the transport that
@@ -131,51 +130,6 @@ func (p *planner) planOrdinary(base string) (transport string) {
 		return ""
 	}
 	return transport
-}
-
-// obstacleToCopying tells why ordinary mail cannot move to copies of its transport.
-func (p *planner) obstacleToCopying(base string) string {
-	service, manager := p.conf.Transport(base), p.conf.QueueManager()
-	if service == nil || service.Command != "smtp" {
-		return fmt.Sprintf("outbound mail takes the transport %q, which is not an SMTP client in master.cf.", base)
-	}
-	for _, suffix := range []string{postfix.DestinationDelay, postfix.TransportDelay} {
-		if delay := manager.Value(base + suffix); strings.ContainsAny(delay, "123456789") {
-			setting, _ := manager.Limit(base, suffix)
-			return fmt.Sprintf("%s = %s allows one delivery at a time, and would count afresh in each new transport. "+
-				"Remove it, and set rates in postweir.toml instead.", setting.Name, delay)
-		}
-	}
-	if manager.Has("defer_transports", base) {
-		return fmt.Sprintf("defer_transports keeps the mail of %s waiting, and new transports would send it.", base)
-	}
-	for _, name := range []string{routeTable.parameter, "default_transport"} {
-		if setting, _ := p.conf.Resolver().Setting(name); setting.Service != nil {
-			return fmt.Sprintf("master.cf sets %s for the service %s, which outranks main.cf. Move it there.", name, setting.Service.Name)
-		}
-	}
-	if filters := route.ContentFilters(p.conf); p.conf.Value("content_filter") != "" && len(filters) > 0 && p.router.KeepsMail(filters[0]) {
-		return fmt.Sprintf("content_filter = %s takes all mail, and no service in master.cf takes it back to be routed.", filters[0])
-	}
-	return ""
-}
-
-// obstacleToRoutes tells why transport_maps must not get our table.
-func (p *planner) obstacleToRoutes() string {
-	for _, name := range []string{route.SenderTransportMaps, route.SenderRelayMaps} {
-		if len(p.conf.Resolver().List(name)) > 0 {
-			return fmt.Sprintf("an entry in transport_maps would outrank %s, and send those senders' mail the wrong way. "+
-				"The limits of provider.default, or with a relayhost provider.relayhost, do work beside it.", name)
-		}
-	}
-	for _, setting := range p.conf.Assignments() {
-		harmless := setting.Name == "proxy_read_maps" || setting.Name == "address_verify_transport_maps"
-		if !harmless && slices.Contains(postfix.References(setting.Raw), routeTable.parameter) {
-			return fmt.Sprintf("%s refers to $transport_maps, so it would list those domains too, and Postfix might relay to them for anyone. "+
-				"Name your tables there in its place.", setting.Name)
-		}
-	}
-	return ""
 }
 
 // noteGaps tells where the limits that were planned end.

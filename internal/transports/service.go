@@ -84,16 +84,6 @@ func (p *planner) connectionOptions(t *Transport, base postfix.Scope, oneHop boo
 	return options
 }
 
-// siteLimit is the queue manager's limit for a transport if the site has set one, else 0.
-func (p *planner) siteLimit(transport, suffix string) int {
-	manager := p.conf.QueueManager()
-	if _, set := manager.Limit(transport, suffix); !set {
-		return 0
-	}
-	limit, _ := strconv.Atoi(manager.Value(transport + suffix))
-	return limit
-}
-
 // stricter keeps a limit of the site's that is below ours.
 func (p *planner) stricter(wanted int, base, suffix string) int {
 	if own := p.siteLimit(base, suffix); own > 0 && own < wanted {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -110,4 +111,59 @@ func (s *site) withOurs(k tableKind, scope postfix.Scope) []string {
 // statusOption is the -o that adds our status filter to a service's own.
 func (s *site) statusOption(service *postfix.Service) Setting {
 	return Setting{statusTable.parameter, strings.Join(s.withOurs(statusTable, s.conf.For(service)), ",")}
+}
+
+// obstacleToCopying tells why ordinary mail cannot move to copies of its transport.
+func (s *site) obstacleToCopying(base string) string {
+	service, manager := s.conf.Transport(base), s.conf.QueueManager()
+	if service == nil || service.Command != "smtp" {
+		return fmt.Sprintf("outbound mail takes the transport %q, which is not an SMTP client in master.cf.", base)
+	}
+	for _, suffix := range []string{postfix.DestinationDelay, postfix.TransportDelay} {
+		if delay := manager.Value(base + suffix); strings.ContainsAny(delay, "123456789") {
+			setting, _ := manager.Limit(base, suffix)
+			return fmt.Sprintf("%s = %s allows one delivery at a time, and would count afresh in each new transport. "+
+				"Remove it, and set rates in postweir.toml instead.", setting.Name, delay)
+		}
+	}
+	if manager.Has("defer_transports", base) {
+		return fmt.Sprintf("defer_transports keeps the mail of %s waiting, and new transports would send it.", base)
+	}
+	for _, name := range []string{routeTable.parameter, "default_transport"} {
+		if setting, _ := s.conf.Resolver().Setting(name); setting.Service != nil {
+			return fmt.Sprintf("master.cf sets %s for the service %s, which outranks main.cf. Move it there.", name, setting.Service.Name)
+		}
+	}
+	if filters := route.ContentFilters(s.conf); s.conf.Value("content_filter") != "" && len(filters) > 0 && s.router.KeepsMail(filters[0]) {
+		return fmt.Sprintf("content_filter = %s takes all mail, and no service in master.cf takes it back to be routed.", filters[0])
+	}
+	return ""
+}
+
+// obstacleToRoutes tells why transport_maps must not get our table.
+func (s *site) obstacleToRoutes() string {
+	for _, name := range []string{route.SenderTransportMaps, route.SenderRelayMaps} {
+		if len(s.conf.Resolver().List(name)) > 0 {
+			return fmt.Sprintf("an entry in transport_maps would outrank %s, and send those senders' mail the wrong way. "+
+				"The limits of provider.default, or with a relayhost provider.relayhost, do work beside it.", name)
+		}
+	}
+	for _, setting := range s.conf.Assignments() {
+		harmless := setting.Name == "proxy_read_maps" || setting.Name == "address_verify_transport_maps"
+		if !harmless && slices.Contains(postfix.References(setting.Raw), routeTable.parameter) {
+			return fmt.Sprintf("%s refers to $transport_maps, so it would list those domains too, and Postfix might relay to them for anyone. "+
+				"Name your tables there in its place.", setting.Name)
+		}
+	}
+	return ""
+}
+
+// siteLimit is the queue manager's limit for a transport if the site has set one, else 0.
+func (s *site) siteLimit(transport, suffix string) int {
+	manager := s.conf.QueueManager()
+	if _, set := manager.Limit(transport, suffix); !set {
+		return 0
+	}
+	limit, _ := strconv.Atoi(manager.Value(transport + suffix))
+	return limit
 }
