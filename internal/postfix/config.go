@@ -1,6 +1,6 @@
 // Package postfix reads main.cf, master.cf and their tables as Postfix does, and
-// follows the routing and the restriction lists that they describe. It needs no
-// installed Postfix, works on a copy of the folder, and changes nothing.
+// follows the restriction lists that they describe. It needs no installed
+// Postfix, works on a copy of the folder, and changes nothing.
 //
 // Load fails only if a file cannot be read. A line that Postfix would refuse is
 // listed in Faults. A table that cannot be read (SQL, LDAP, a missing file)

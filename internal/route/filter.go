@@ -11,9 +11,9 @@ import (
 // contentFilters knows the filters that take mail from Postfix and hand it back.
 type contentFilters struct {
 	conf *postfix.Config
-	// comesBack is set if the site has a return port.
-	comesBack bool
-	filters   []filter
+	// comesBack is set if the site has a return port, and piped if a filter runs through pipe(8).
+	comesBack, piped bool
+	filters          []filter
 	// detours holds the targets of content_filter and FILTER from which no mail
 	// comes back. Those are only routes.
 	detours []string
@@ -33,6 +33,7 @@ func findFilters(conf *postfix.Config, relayhosts []provider.Relay) contentFilte
 		switch service := conf.Transport(name); {
 		case service != nil && service.Command == "pipe": // it hands mail back with sendmail
 			f.filters = append(f.filters, filter{provider.Relay{Host: name}, name})
+			f.piped = true
 		case f.comesBack && nexthop != "" && !slices.Contains(relayhosts, hop):
 			f.filters = append(f.filters, filter{hop, name})
 		default:
@@ -77,12 +78,10 @@ func (f *contentFilters) HasDetour() bool { return len(f.detours) > 0 }
 
 // PipesToFilter reports whether a filter runs through pipe(8), and so hands mail
 // back with sendmail, as the simple filter of FILTER_README does.
-func (f *contentFilters) PipesToFilter() bool {
-	return slices.ContainsFunc(f.filters, func(filter filter) bool { return filter.Host == filter.transport && filter.Port == 0 })
-}
+func (f *contentFilters) PipesToFilter() bool { return f.piped }
 
 // ReturnsOnlyBySendmail is PipesToFilter on a site that has no return port.
-func (f *contentFilters) ReturnsOnlyBySendmail() bool { return !f.comesBack && f.PipesToFilter() }
+func (f *contentFilters) ReturnsOnlyBySendmail() bool { return !f.comesBack && f.piped }
 
 // KeepsMail reports whether the mail that content_filter or a FILTER action sends
 // to "transport:nexthop" has no way back, by a return port or by sendmail, to be routed.

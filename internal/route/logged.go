@@ -74,15 +74,13 @@ func (r *Routes) FromLog(line *maillog.Event) (way WayOut, known bool) {
 	case !known && certain:
 		return predicted, true
 	case !known:
+		return WayOut{}, false
 	case len(transports) == 1:
 		way.Transport = transports[0]
 	case certain:
 		way.Transport = predicted.Transport
 	case len(r.services.bound) > 0:
-		way, known = r.onlyWayThrough(way.Relay, transports)
-	}
-	if !known {
-		return WayOut{}, false
+		return r.onlyWayThrough(way.Relay, transports)
 	}
 	return way, true
 }
@@ -97,7 +95,10 @@ func (r *Routes) onlyWayThrough(relay provider.Relay, transports []string) (only
 			count++
 		}
 	}
-	return only, count == 1 && r.Complete()
+	if count != 1 || !r.Complete() {
+		return WayOut{}, false
+	}
+	return only, true
 }
 
 // loggedRelay gives the zero Relay for one of the recipient's own servers.

@@ -24,6 +24,12 @@ func IsInternal(conf *postfix.Config, service *postfix.Service) bool {
 	return miltersOff && !isPublic(service) && !s.Admits(postfix.LoggedIn)
 }
 
+// IsFiltered reports whether a service sends its mail to a content filter or a proxy filter.
+func IsFiltered(conf *postfix.Config, service *postfix.Service) bool {
+	s := conf.For(service)
+	return s.Value("content_filter") != "" || s.Value("smtpd_proxy_filter") != ""
+}
+
 // isPublic is true of the ports for SMTP and submission, and of the smtpd behind postscreen.
 func isPublic(service *postfix.Service) bool {
 	_, port := service.Listens()
@@ -38,7 +44,7 @@ func ReturnPorts(conf *postfix.Config) []*postfix.Service {
 	if conf.ReturnServices != nil {
 		return slices.DeleteFunc(servers, func(s *postfix.Service) bool { return !slices.Contains(conf.ReturnServices, s.Name) })
 	}
-	filters := siteFilters{conf, ContentFilters(conf), distinctValues(conf, "smtpd_proxy_filter", "smtpd")}
+	filters := filterSettings{conf, ContentFilters(conf), distinctValues(conf, "smtpd_proxy_filter", "smtpd")}
 	var marked, possible []*postfix.Service
 	for _, service := range servers {
 		switch {
@@ -72,16 +78,16 @@ func distinctValues(conf *postfix.Config, parameter string, commands ...string) 
 	return values
 }
 
-// siteFilters holds a site's after-queue and before-queue (proxy) filters.
-type siteFilters struct {
+// filterSettings holds what a site has set as its after-queue and its before-queue (proxy) filters.
+type filterSettings struct {
 	conf                *postfix.Config
 	afterQueue, proxies []string
 }
 
-func (f siteFilters) exist() bool { return len(f.afterQueue)+len(f.proxies) > 0 }
+func (f filterSettings) exist() bool { return len(f.afterQueue)+len(f.proxies) > 0 }
 
 // existOrByRule also reads the tables, for a FILTER action.
-func (f siteFilters) existOrByRule() bool {
+func (f filterSettings) existOrByRule() bool {
 	if f.exist() {
 		return true
 	}
@@ -96,27 +102,26 @@ func leadsTo(service *postfix.Service, filter string) bool {
 	return port != 0 && postfix.ParseNexthop(nexthop, "").Port == port
 }
 
-func (f siteFilters) isTarget(service *postfix.Service) bool {
+func (f filterSettings) isTarget(service *postfix.Service) bool {
 	return slices.ContainsFunc(f.afterQueue, func(filter string) bool { return leadsTo(service, filter) })
 }
 
-func (f siteFilters) skipsRecipientChecks(service *postfix.Service) bool {
+func (f filterSettings) skipsRecipientChecks(service *postfix.Service) bool {
 	return f.conf.For(service).Has("receive_override_options", "no_unknown_recipient_checks")
 }
 
 // sendsToFilter is true of a service whose mail has yet to be filtered. In a chain
 // of filters, as Zimbra has, the later ports have a filter too, but do not count.
-func (f siteFilters) sendsToFilter(service *postfix.Service) bool {
-	s := f.conf.For(service)
+func (f filterSettings) sendsToFilter(service *postfix.Service) bool {
 	looksLikeReturn := f.skipsRecipientChecks(service) || service.Sets("smtpd_authorized_xforward_hosts")
 	inChain := f.isTarget(service) || service.Sets("content_filter") && len(f.afterQueue) > 1 && looksLikeReturn
-	return s.Value("content_filter")+s.Value("smtpd_proxy_filter") != "" && (!inChain || leadsTo(service, s.Value("content_filter")))
+	return IsFiltered(f.conf, service) && (!inChain || leadsTo(service, f.conf.For(service).Value("content_filter")))
 }
 
 var returnPortName = regexp.MustCompile(`(?i)re-?inject|after-?filter|filtered|return`)
 
 // marks reports whether a service has the settings of a return port.
-func (f siteFilters) marks(service *postfix.Service) bool {
+func (f filterSettings) marks(service *postfix.Service) bool {
 	_, port := service.Listens()
 	name, _ := service.Override("syslog_name")
 	ownFilter := service.Sets("content_filter")
@@ -129,7 +134,7 @@ func (f siteFilters) marks(service *postfix.Service) bool {
 
 // couldReturnTo is true of a service that only goes around the filters. A proxy
 // filter is set port by port, so beside one, any loopback port does that.
-func (f siteFilters) couldReturnTo(service *postfix.Service) bool {
+func (f filterSettings) couldReturnTo(service *postfix.Service) bool {
 	host, _ := service.Listens()
 	return (service.Sets("content_filter") || service.Sets("smtpd_proxy_filter")) && f.existOrByRule() ||
 		len(f.proxies) > 0 && postfix.Loopback(host)

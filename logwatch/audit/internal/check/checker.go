@@ -37,7 +37,7 @@ func New(dir string, own *config.Config) (*Checker, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &logFacts{warnings: map[loggedWarning]int{}}
+	log := &logFacts{lastRun: map[loggedWarning]int{}}
 	if site.conf != nil {
 		log.arrivals.period = seconds(site.conf.Program("anvil"), "anvil_rate_time_unit")
 	}
@@ -142,5 +142,9 @@ func (c *Checker) Conclude(ctx context.Context) ([]Finding, []LimitProof) {
 	checkUrgentFrom(site, log, out, c.OnDefaults)
 	reportLog(site, log, out, postconfRan)
 	fitAdvice(site, log, out)
+	for i := range proofs {
+		p := &proofs[i]
+		p.Limit, p.Configured, p.Evidence, p.File = printable(p.Limit), printable(p.Configured), printable(p.Evidence), printable(p.File)
+	}
 	return out.sorted(), proofs
 }

@@ -73,7 +73,7 @@ func proveInbound(site *siteFacts, log *logFacts, idle bool) []LimitProof {
 	at, per := site.where(site.conf.Scope, messageRateLimit), " messages in "+durationText(arrivals.period)
 	result := LimitProof{
 		Limit: messageRateLimit, Outcome: TooLittle, Configured: fmt.Sprint(limit, per, " from one client"),
-		Deliveries: log.bySMTP, Evidence: "No client was refused.", File: printable(at.File), Line: at.Line,
+		Deliveries: log.bySMTP, Evidence: "No client was refused.", File: at.File, Line: at.Line,
 	}
 	if arrivals.most > 0 {
 		result.Measured = fmt.Sprint(arrivals.most, per, " from all clients")

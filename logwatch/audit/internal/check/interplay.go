@@ -104,7 +104,8 @@ func checkBypass(site *siteFacts, out *report, t *transport) {
 		_, toProvider := site.own.Providers.ByDomain(email.DomainOf(r.nexthop))
 		if r.dead == "" && r.parameter == route.TransportMaps && (r.nexthop == "" || toProvider || strings.EqualFold(r.nexthop, r.key)) &&
 			site.router.Resolve("", cmp.Or(r.example, postfix.Stranger)).Class == postfix.DefaultClass {
-			at, keys = cmp.Or(at, r.Place), append(keys, cmp.Or(r.key, "every domain"))
+			at = cmp.Or(at, r.Place)
+			keys = append(keys, cmp.Or(r.key, "every domain"))
 		}
 	}
 	relayhost := site.router.OrdinaryNexthop()

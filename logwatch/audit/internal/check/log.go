@@ -18,9 +18,9 @@ type logFacts struct {
 	// arrivals counts the mail that came by SMTP, and refusals what messageRateLimit turned away.
 	arrivals peak
 	refusals int
-	// warnings holds each warning once, with the run of Postfix that last gave it.
-	warnings map[loggedWarning]int
-	order    []loggedWarning
+	// warnings holds each warning once, and lastRun the run of Postfix that last gave it.
+	warnings []loggedWarning
+	lastRun  map[loggedWarning]int
 	// run counts starts and reloads.
 	run int
 	// version is that of the last start or reload.
@@ -89,15 +89,15 @@ func (l *logFacts) observeWarning(e *maillog.Event) {
 }
 
 func (l *logFacts) note(k loggedWarning) {
-	run, seen := l.warnings[k]
-	if seen && run == l.run || !seen && len(l.order) >= maxWarnings || len(k.file)+len(k.subject)+len(k.text) > maxText {
+	run, seen := l.lastRun[k]
+	if seen && run == l.run || !seen && len(l.warnings) >= maxWarnings || len(k.file)+len(k.subject)+len(k.text) > maxText {
 		return
 	}
 	// Assigning to a map replaces its key too, so the copy is needed each time.
 	k = loggedWarning{k.code, strings.Clone(k.file), strings.Clone(k.subject), strings.Clone(k.text)}
-	l.warnings[k] = l.run
+	l.lastRun[k] = l.run
 	if !seen {
-		l.order = append(l.order, k)
+		l.warnings = append(l.warnings, k)
 	}
 }
 

@@ -112,14 +112,7 @@ func journaldLimit(etc string) logLimit {
 		"Set RateLimitBurst=0 in journald.conf")
 }
 
-var (
-	rsyslogOption = regexp.MustCompile(`([\w.]+)\s*=\s*"([^"]*)"`)
-	// rsyslogOldNames gives today's names for rsyslog's old $directives.
-	rsyslogOldNames = map[string]string{
-		"systemlogratelimitinterval": "imuxsocksyssockratelimitinterval",
-		"systemlogratelimitburst":    "imuxsocksyssockratelimitburst",
-	}
-)
+var rsyslogOption = regexp.MustCompile(`([\w.]+)\s*=\s*"([^"]*)"`)
 
 // readRsyslog lists each loaded module by its name, and its options by that
 // name followed by theirs without dots, as the old $directives are spelt.
@@ -129,10 +122,8 @@ func readRsyslog(dir string) loggerSettings {
 		if words := strings.Fields(line.Text); len(words) >= 2 && words[0] == "$modload" {
 			settings[strings.TrimSuffix(words[1], ".so")] = line
 		} else if len(words) >= 2 && words[0][0] == '$' {
-			name := words[0][1:]
-			if current, old := rsyslogOldNames[name]; old {
-				name = current
-			}
+			// imuxsock's old $directives have names of their own.
+			name := strings.Replace(words[0][1:], "systemlogratelimit", "imuxsocksyssockratelimit", 1)
 			settings[name] = postfix.Line{Place: line.Place, Text: words[1]}
 		}
 		for _, match := range rsyslogOption.FindAllStringSubmatch(line.Text, -1) {

@@ -22,23 +22,26 @@ func inMain(site *siteFacts, endpoint string) bool {
 	return slices.ContainsFunc(site.conf.List("smtpd_milters"), func(item string) bool { return postfix.ParseHook(item).Endpoint == endpoint })
 }
 
+// checkMilters finds the mail that a milter, which may be there to limit it, is never shown.
 func checkMilters(site *siteFacts, log *logFacts, out *report) {
 	for _, endpoint := range site.milters {
 		purpose := site.purposeOf(endpoint)
+		if purpose == otherPurpose {
+			continue
+		}
 		afterFilter := slices.ContainsFunc(site.returnPorts, func(s *postfix.Service) bool { return sees(site, endpoint, s) })
 		for _, service := range slices.Concat(site.entrances, site.conf.Running("pickup")) {
-			filtered := site.conf.For(service).Value("content_filter")+site.conf.For(service).Value("smtpd_proxy_filter") != ""
-			if list := site.conf.Milters(service); purpose == postweirs && sees(site, endpoint, service) && list.Bypasses(func(e string) bool { return e == endpoint }) {
-				out.add(Warning, milterOff, list.Instead.Place,
-					fmt.Sprintf("smtpd_milter_maps gives your own clients a list without the milter %s, so it never sees their mail.", endpoint),
-					"Add the milter at the end of that entry.")
-			}
-			if purpose == otherPurpose || sees(site, endpoint, service) || afterFilter && filtered && purpose != postweirs {
-				continue
-			}
-			if service.Command == "pickup" {
+			switch list := site.conf.Milters(service); {
+			case sees(site, endpoint, service):
+				if purpose == postweirs && list.Bypasses(func(e string) bool { return e == endpoint }) {
+					out.add(Warning, milterOff, list.Instead.Place,
+						fmt.Sprintf("smtpd_milter_maps gives your own clients a list without the milter %s, so it never sees their mail.", endpoint),
+						"Add the milter at the end of that entry.")
+				}
+			case afterFilter && purpose != postweirs && route.IsFiltered(site.conf, service): // it sees the mail on its way back
+			case service.Command == "pickup":
 				checkSendmail(site, log, out, endpoint, service)
-			} else {
+			default:
 				checkServer(site, log, out, endpoint, service)
 			}
 		}

@@ -153,8 +153,8 @@ func (o *ownLimits) prove(out *report) (proofs []LimitProof) {
 
 func (o *ownLimits) judge(out *report, name string, b *budget, caveat string) LimitProof {
 	result := LimitProof{
-		Limit: printable(name), Outcome: b.outcome(), Configured: b.limit.String(), Measured: b.measured(),
-		Deliveries: b.deliveries, File: printable(o.site.own.File), Evidence: "Too little mail had to wait for it.",
+		Limit: name, Outcome: b.outcome(), Configured: b.limit.String(), Measured: b.measured(),
+		Deliveries: b.deliveries, File: o.site.own.File, Evidence: "Too little mail had to wait for it.",
 	}
 	switch result.Outcome {
 	case Working:

@@ -54,7 +54,10 @@ func checkCall(site *siteFacts, out *report, s postfix.Scope, client postfix.Cli
 	loginAsked := asks(s, postfix.LoggedIn, call.Endpoint)
 	outsiderAsked := site.receivesMail && asks(s, postfix.Outsider, call.Endpoint)
 	neverAsked := !asks(s, postfix.OwnNetwork, call.Endpoint) && !loginAsked && !outsiderAsked
-	who := map[postfix.Client]string{postfix.OwnNetwork: "mail from mynetworks", postfix.LoggedIn: "mail from clients that log in"}[client]
+	who := "mail from mynetworks"
+	if client == postfix.LoggedIn {
+		who = "mail from clients that log in"
+	}
 	out.add(warnIf(neverAsked || purpose == postweirs || purpose == limiting && !loginAsked), hookUnreached, at,
 		fmt.Sprintf("check_policy_service %s is never asked about %s: %s comes before it in %s and ends the list. No limit of that server applies to such mail.",
 			call.Endpoint, who, call.StoppedBy, call.List),

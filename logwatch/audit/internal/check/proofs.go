@@ -25,8 +25,8 @@ func judge(site *siteFacts, log *logFacts, tr *traffic, out *report, t *usage, p
 		e = p.before
 	}
 	result := LimitProof{
-		Limit: printable(p.name), Outcome: e.outcome(), Configured: p.gauge.configured(), Measured: p.gauge.measured(e),
-		Deliveries: p.earlier + p.now.deliveries, File: printable(p.at.File), Line: p.at.Line,
+		Limit: p.name, Outcome: e.outcome(), Configured: p.gauge.configured(), Measured: p.gauge.measured(e),
+		Deliveries: p.earlier + p.now.deliveries, File: p.at.File, Line: p.at.Line,
 	}
 	switch {
 	case !t.routed && len(site.unread) == 0:
@@ -57,7 +57,6 @@ func judge(site *siteFacts, log *logFacts, tr *traffic, out *report, t *usage, p
 	default:
 		result.Evidence = "Too little mail had to wait for it."
 	}
-	result.Evidence = printable(result.Evidence)
 	return result
 }
 

@@ -14,7 +14,8 @@ import (
 type report struct {
 	findings []Finding
 	reported map[Finding]bool
-	// explained holds the parameters and transports that already have a finding, so that they get no second one.
+	// explained holds the parameters, and as "private/NAME" the missing transports,
+	// that already have a finding, so that they get no second one.
 	explained map[string]bool
 	// uselessLimits holds those that cannot work, whatever the traffic.
 	uselessLimits []LimitProof
@@ -89,9 +90,9 @@ const notRead = "The queue manager does not read it."
 // noteUselessLimit records a setting that cannot work, if it is a limit.
 func (r *report) noteUselessLimit(s postfix.Setting, why string) {
 	suffix := limitSuffix(s.Name)
-	if suffix != "" && suffix != postfix.CohortLimit && !slices.ContainsFunc(r.uselessLimits, func(p LimitProof) bool { return p.Limit == printable(s.Name) }) {
+	if suffix != "" && suffix != postfix.CohortLimit && !slices.ContainsFunc(r.uselessLimits, func(p LimitProof) bool { return p.Limit == s.Name }) {
 		r.uselessLimits = append(r.uselessLimits, LimitProof{
-			Limit: printable(s.Name), Outcome: NotWorking, Configured: printable(s.Raw), Evidence: why, File: printable(s.File), Line: s.Line,
+			Limit: s.Name, Outcome: NotWorking, Configured: s.Raw, Evidence: why, File: s.File, Line: s.Line,
 		})
 	}
 }

@@ -66,6 +66,7 @@ func findRoutes(site *siteFacts) (routes []routeLine, unread []*postfix.Table) {
 }
 
 func classRoutes(site *siteFacts, s postfix.Scope) (routes []routeLine) {
+	// Each pair is a parameter that names a transport, and the list of the domains that take it, if it has one.
 	for _, class := range [][2]string{
 		{"default_transport"}, {"relay_transport", "relay_domains"}, {"local_transport", "mydestination"},
 		{"virtual_transport", "virtual_mailbox_domains"}, {"mailbox_transport"}, {"fallback_transport"}, {"best_mx_transport"},

@@ -73,8 +73,8 @@ func belongsInMaster(site *siteFacts, name string) (fix string) {
 // reportLog makes findings of the log's warnings. One that the files or a later
 // reload have overtaken is only a note.
 func reportLog(site *siteFacts, log *logFacts, out *report, postconfRan bool) {
-	for _, k := range log.order {
-		at, current := postfix.Place{File: k.file}, log.warnings[k] == log.run
+	for _, k := range log.warnings {
+		at, current := postfix.Place{File: k.file}, log.lastRun[k] == log.run
 		severity, since := Error, ""
 		if !current {
 			severity, since = Note, " It has not said so since it was last reloaded."

@@ -20,7 +20,7 @@ func checkWiring(site *siteFacts, out *report) {
 		}
 		calls, _ := site.conf.For(service).PolicyCalls(postfix.OwnNetwork)
 		for _, call := range calls {
-			if site.isOurs(call.Endpoint) {
+			if site.isOurs(call.Endpoint) && call.StoppedBy == "" {
 				checkOwnPolicy(site, out, service, call)
 			}
 			checkSocket(site, out, service, call.Endpoint, site.where(site.conf.For(service), call.List))
@@ -63,12 +63,15 @@ func checkContentRules(site *siteFacts, out *report) {
 
 func checkOwnMilter(site *siteFacts, out *report, service *postfix.Service) {
 	list := site.conf.Milters(service)
+	if list.OffBy != "" {
+		return
+	}
 	at := site.where(list.Scope, list.Parameter)
 	for i, hook := range list.Hooks {
-		if service.Command == "smtpd" && list.OffBy == "" {
+		if service.Command == "smtpd" {
 			checkSocket(site, out, service, hook.Endpoint, at)
 		}
-		if list.OffBy != "" || !site.isOurs(hook.Endpoint) {
+		if !site.isOurs(hook.Endpoint) {
 			continue
 		}
 		if slices.Contains(site.returnPorts, service) {
@@ -101,9 +104,6 @@ func checkOwnMilter(site *siteFacts, out *report, service *postfix.Service) {
 func checkOwnPolicy(site *siteFacts, out *report, service *postfix.Service, call postfix.PolicyCall) {
 	s := site.conf.For(service)
 	at := site.where(s, call.List)
-	if call.StoppedBy != "" {
-		return
-	}
 	if slices.Contains(site.returnPorts, service) {
 		out.add(Warning, hookOnReinjection, service.Place,
 			fmt.Sprintf("postweir's check_policy_service is asked on the service %s, by which a content filter hands mail back, so mail is counted twice.", service.Name),
