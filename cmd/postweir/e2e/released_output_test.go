@@ -32,6 +32,8 @@ func TestReleasedJSONRoutesAndMetricsAreKept(t *testing.T) {
 		preferences.webhook = "%s/preferences"
 		alerts.webhook = "%[2]s/alerts"`, releasedToken, hook.URL))
 	startFromState(t, site, releasedState)
+	// The state has a digest that is overdue. If it went after the restart, it would be counted below.
+	rig.WaitFor(t, "the overdue digest", func() bool { return providerNamed(site, "a.test").Sent == 1 })
 	withRedis(t, site.Daemon)
 	site.Send(rig.Message{To: []string{"kim@a.test"}, Priority: "low", Type: "like", Subject: "Like"}.Series(2)...)
 	site.Send(rig.Message{To: []string{"kim@gmail.com"}})
