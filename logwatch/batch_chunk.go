@@ -16,8 +16,7 @@ import (
 // chunk is some whole lines of one log, and what they hold.
 type chunk struct {
 	source int
-	// data is the lines, within buffer.
-	data, buffer []byte
+	data   []byte
 	// latest is Parser.Latest for these lines.
 	latest time.Time
 	// before is the last line of the log so far, which syslog may say was repeated.
@@ -38,21 +37,17 @@ func (c *chunk) text() string { return unsafe.String(unsafe.SliceData(c.data), l
 
 // split reads the log into free chunks, and emits each with whole lines only.
 func (s *source) split(ctx context.Context, free <-chan *chunk, emit func(*chunk)) error {
-	// bufio hands a read that is larger than its buffer straight to the file.
-	if err := s.open(chunkSize / 4); err != nil {
+	if err := s.open(); err != nil {
 		return err
 	}
-	var unfinished []byte // the start of a line, left over from the last chunk
 	skipping, before := false, ""
 	for atEnd := false; !atEnd && ctx.Err() == nil; {
-		c := <-free
-		kept := copy(c.buffer, unfinished)
-		n, err := readFull(s.text, c.buffer[kept:])
+		ahead, err := s.text.Peek(chunkSize)
 		atEnd = errors.Is(err, io.EOF)
 		if err != nil && !atEnd {
 			return err
 		}
-		data := c.buffer[:kept+n]
+		data := ahead
 		if skipping { // the rest of an overlong line
 			var found bool
 			_, data, found = bytes.Cut(data, []byte("\n"))
@@ -63,28 +58,19 @@ func (s *source) split(ctx context.Context, free <-chan *chunk, emit func(*chunk
 		if !atEnd {
 			whole = wholeLines(data)
 		}
-		c.data, c.before, c.overlong = data[:whole], before, whole == 0 && len(data) == chunkSize
-		unfinished = append(unfinished[:0], data[whole:]...)
+		c := <-free
+		c.data, c.before, c.overlong = append(c.data[:0], data[:whole]...), before, whole == 0 && len(data) == chunkSize
+		unfinished := len(data) - whole
 		if c.overlong {
-			c.data, unfinished, skipping = data[:maxSampleLength], unfinished[:0], true
+			c.data, unfinished, skipping = append(c.data, data[:maxSampleLength]...), 0, true
 		} else if last := lastLine(c.text()); repeatsOfLastLine(last) == 0 {
 			before = strings.Clone(last)
 		}
+		_, _ = s.text.Discard(len(ahead) - unfinished) // it cannot fail for what Peek gave
 		c.latest = s.advance(c.text())
 		emit(c)
 	}
 	return ctx.Err()
-}
-
-// readFull differs from io.ReadFull in that the end of the text is io.EOF, so
-// that a compressed file which is cut short remains an error.
-func readFull(text io.Reader, buffer []byte) (filled int, err error) {
-	for filled < len(buffer) && err == nil {
-		var n int
-		n, err = text.Read(buffer[filled:])
-		filled += n
-	}
-	return filled, err
 }
 
 func lastLine(text string) string {

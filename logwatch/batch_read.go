@@ -35,7 +35,7 @@ func (b Batch) Read(ctx context.Context, observe func(*maillog.Event)) ([]Tally,
 	chunks := 2*parsers + 2
 	free, unparsed, ordered := make(chan *chunk, chunks), make(chan *chunk, chunks), make(chan *chunk, chunks)
 	for range chunks {
-		free <- &chunk{buffer: make([]byte, chunkSize), parsed: make(chan struct{}, 1)}
+		free <- &chunk{data: make([]byte, 0, chunkSize), parsed: make(chan struct{}, 1)}
 	}
 	var running sync.WaitGroup
 	for range parsers {

@@ -86,7 +86,7 @@ func (b Batch) source(ctx context.Context, name string) (*source, error) {
 }
 
 // open leaves a stream that is open already as it is.
-func (s *source) open(bufferSize int) error {
+func (s *source) open() error {
 	if s.text != nil {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (s *source) open(bufferSize int) error {
 	if err != nil {
 		return err
 	}
-	s.text, err = newLogReader(stored, bufferSize)
+	s.text, err = newLogReader(stored)
 	return err
 }
 
@@ -108,7 +108,7 @@ func (s *source) close() {
 // findDates looks at a log's two ends. Of a stream or a compressed file it sees
 // only the first chunk.
 func (s *source) findDates() error {
-	if err := s.open(chunkSize); err != nil {
+	if err := s.open(); err != nil {
 		return err
 	}
 	if s.file != nil {

@@ -19,8 +19,7 @@ const fileTimeLag = 50 * time.Millisecond
 
 // fileFollower follows a path through renaming, truncation and removal.
 type fileFollower struct {
-	path    string
-	rotated rotatedLog
+	logFiles
 
 	current *fileCursor // nil until the file exists
 	// emptySince is a time at which nothing had been written to current.
@@ -33,7 +32,7 @@ type fileFollower struct {
 }
 
 func followFile(path string, saved *logPosition, log *slog.Logger) (*fileFollower, error) {
-	f := &fileFollower{path: path, rotated: rotatedLog{path, log}, emptySince: time.Now().Add(-fileTimeLag), missed: saved}
+	f := &fileFollower{logFiles: logFiles{path, log}, emptySince: time.Now().Add(-fileTimeLag), missed: saved}
 	var err error
 	f.current, err = openCursor(path)
 	switch {
@@ -65,7 +64,7 @@ func (f *fileFollower) position() logPosition {
 // read is always exhaustive: what Postfix has logged to a file is in it.
 func (f *fileFollower) read(ctx context.Context, _ bool, line lineFunc) error {
 	if f.missed != nil {
-		f.rotated.readAfter(ctx, *f.missed, f.current, true, line)
+		f.readRotated(ctx, *f.missed, f.current, true, line)
 		f.missed = nil
 	}
 	// The name is looked up first, so that the old file is read to its end after
@@ -94,7 +93,7 @@ func (f *fileFollower) read(ctx context.Context, _ bool, line lineFunc) error {
 func (f *fileFollower) moveTo(ctx context.Context, next *fileCursor, line lineFunc) {
 	f.closePrevious()
 	if f.current != nil {
-		f.rotated.readBetween(ctx, f.current, next, line)
+		f.readBetween(ctx, f.current, next, line)
 		// A log that was edited or moved by copying still has the lines that we read.
 		if next.seek(f.position()) && next.offset > 0 {
 			f.current.file.Close()
@@ -115,7 +114,7 @@ func (f *fileFollower) drain(ctx context.Context, line lineFunc) error {
 	err := f.current.drain(ctx, line)
 	if errors.Is(err, errRewritten) {
 		// Lines written since the last look are only in the copy.
-		f.rotated.readAfter(ctx, f.position(), f.current, f.current.offset < f.current.replayBefore, line)
+		f.readRotated(ctx, f.position(), f.current, f.current.offset < f.current.replayBefore, line)
 		f.current.rewind()
 		f.emptySince = time.Now()
 		err = f.current.drain(ctx, line)

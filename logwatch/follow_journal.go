@@ -114,10 +114,9 @@ func (j *journalFollower) takeWaiting(line lineFunc) error {
 	for range cap(j.running.entries) {
 		select {
 		case entry, alive := <-j.running.entries:
-			if !alive {
-				return j.running.err
+			if err := j.take(entry, alive, line); err != nil {
+				return err
 			}
-			j.take(entry, line)
 		default:
 			return nil
 		}
@@ -128,28 +127,26 @@ func (j *journalFollower) takeWaiting(line lineFunc) error {
 // catchUp reads up to the entry that is the newest now.
 func (j *journalFollower) catchUp(ctx context.Context, line lineFunc) error {
 	newest, err := newestJournalEntry(ctx, j.facility)
-	if err != nil {
-		return err
-	}
-	for newest.Cursor != "" && j.last.Cursor != newest.Cursor && j.last.Microseconds <= newest.Microseconds {
+	for err == nil && newest.Cursor != "" && j.last.Cursor != newest.Cursor && j.last.Microseconds <= newest.Microseconds {
 		select {
 		case entry, alive := <-j.running.entries:
-			if !alive {
-				return j.running.err
-			}
-			j.take(entry, line)
+			err = j.take(entry, alive, line)
 		case <-time.After(journalTimeout):
-			return errors.New("journalctl does not deliver the newest entries")
+			err = errors.New("journalctl does not deliver the newest entries")
 		}
 	}
-	return nil
+	return err
 }
 
-func (j *journalFollower) take(entry journalEntry, line lineFunc) {
+func (j *journalFollower) take(entry journalEntry, alive bool, line lineFunc) error {
+	if !alive {
+		return j.running.err
+	}
 	if entry.Cursor != j.last.Cursor {
 		line(entry.line, entry.Microseconds < j.started.UnixMicro())
 	}
 	j.last = entry
+	return nil
 }
 
 func (j *journalFollower) close() {

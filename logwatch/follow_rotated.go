@@ -16,18 +16,18 @@ import (
 
 var errOtherFile = errors.New("the position is not in this file")
 
-// rotatedLog reads the rotated files of a log, such as mail.log.1 or maillog-20260304.gz.
-type rotatedLog struct {
+// logFiles is a log's path, beside which lie its rotated files, such as mail.log.1 or maillog-20260304.gz.
+type logFiles struct {
 	path string
 	log  *slog.Logger
 }
 
-// writtenSince lists the files that were written to since a time, oldest first.
-func (r rotatedLog) writtenSince(since time.Time) []fs.FileInfo {
-	entries, _ := os.ReadDir(filepath.Dir(r.path)) // the caller reports a position that is in none
+// writtenSince lists the rotated files that were written to since a time, oldest first.
+func (l logFiles) writtenSince(since time.Time) []fs.FileInfo {
+	entries, _ := os.ReadDir(filepath.Dir(l.path)) // the caller reports a position that is in none
 	var files []fs.FileInfo
 	for _, entry := range entries {
-		suffix, found := strings.CutPrefix(entry.Name(), filepath.Base(r.path))
+		suffix, found := strings.CutPrefix(entry.Name(), filepath.Base(l.path))
 		if !found || len(suffix) < 2 || suffix[0] != '.' && suffix[0] != '-' || !isDecimal(suffix[1]) && suffix != ".old" {
 			continue
 		}
@@ -42,18 +42,19 @@ func (r rotatedLog) writtenSince(since time.Time) []fs.FileInfo {
 	return files
 }
 
-// readAfter hands on what follows a position, up to the file that current, if not nil, is in.
-func (r rotatedLog) readAfter(ctx context.Context, from logPosition, current *fileCursor, replayed bool, line lineFunc) {
+// readRotated hands on what follows a position in the rotated files. It stops
+// at the file that current has open, if there is one.
+func (l logFiles) readRotated(ctx context.Context, from logPosition, current *fileCursor, replayed bool, line lineFunc) {
 	modified := time.Unix(0, from.Modified)
-	files := r.writtenSince(modified)
+	files := l.writtenSince(modified)
 	found := -1
 	for i := 0; from.Offset > 0 && found < 0 && i < len(files); i++ {
-		if r.readFile(ctx, files[i], from, replayed, line) {
+		if l.readFile(ctx, files[i], from, replayed, line) {
 			found = i
 		}
 	}
 	if found < 0 && from.Offset > 0 && ctx.Err() == nil {
-		r.log.Warn("the log was replaced and no rotated copy was found; its last lines may have been missed", "source", r.path)
+		l.log.Warn("the log was replaced and no rotated copy was found; its last lines may have been missed", "source", l.path)
 	}
 	for _, file := range files[found+1:] {
 		if current != nil && os.SameFile(file, current.info) {
@@ -61,34 +62,34 @@ func (r rotatedLog) readAfter(ctx context.Context, from logPosition, current *fi
 		}
 		// Without the position's own file, nothing shows that these lines are new.
 		if !file.ModTime().Before(modified) {
-			r.readFile(ctx, file, logPosition{}, replayed || found < 0, line)
+			l.readFile(ctx, file, logPosition{}, replayed || found < 0, line)
 		}
 	}
 }
 
 // readBetween reads the files that came and went between two looks at the log.
-func (r rotatedLog) readBetween(ctx context.Context, old, next *fileCursor, line lineFunc) {
+func (l logFiles) readBetween(ctx context.Context, old, next *fileCursor, line lineFunc) {
 	last, err := old.file.Stat()
 	if err != nil {
 		return
 	}
-	files := r.writtenSince(last.ModTime())
+	files := l.writtenSince(last.ModTime())
 	if at := slices.IndexFunc(files, func(file fs.FileInfo) bool { return os.SameFile(file, last) }); at >= 0 {
 		for _, file := range files[at+1:] {
 			// A name that ends in a letter may be the old file being compressed.
 			if name := file.Name(); isDecimal(name[len(name)-1]) && !os.SameFile(file, next.info) {
-				r.readFile(ctx, file, logPosition{}, false, line)
+				l.readFile(ctx, file, logPosition{}, false, line)
 			}
 		}
 	}
 }
 
-// readFile reads one file from a position, and reports whether the position is in it.
-func (r rotatedLog) readFile(ctx context.Context, info fs.FileInfo, from logPosition, replayed bool, line lineFunc) bool {
-	path := filepath.Join(filepath.Dir(r.path), info.Name())
+// readFile reads a rotated file from a position, and reports whether the position is in it.
+func (l logFiles) readFile(ctx context.Context, info fs.FileInfo, from logPosition, replayed bool, line lineFunc) bool {
+	path := filepath.Join(filepath.Dir(l.path), info.Name())
 	err := readFrom(ctx, path, from, func(text string) { line(text, replayed) })
 	if err != nil && !errors.Is(err, errOtherFile) && ctx.Err() == nil {
-		r.log.Warn("cannot read a rotated log; lines may have been missed", "file", path, "error", err)
+		l.log.Warn("cannot read a rotated log; lines may have been missed", "file", path, "error", err)
 	}
 	return err == nil
 }
@@ -98,7 +99,7 @@ func readFrom(ctx context.Context, path string, from logPosition, line func(stri
 	if err != nil {
 		return err
 	}
-	text, err := newLogReader(file, followChunk)
+	text, err := newLogReader(file)
 	if err != nil {
 		return err
 	}

@@ -33,16 +33,16 @@ type logReader struct {
 }
 
 // newLogReader takes over the closing of stored, also if it fails.
-func newLogReader(stored io.ReadCloser, bufferSize int) (*logReader, error) {
+func newLogReader(stored io.ReadCloser) (*logReader, error) {
 	r := &logReader{stored: &countingReader{ReadCloser: stored}}
-	r.Reader = bufio.NewReaderSize(r.stored, bufferSize)
+	r.Reader = bufio.NewReaderSize(r.stored, chunkSize)
 	decoder, err := decoderFor(r.Reader)
 	if err != nil {
 		stored.Close()
 		return nil, err
 	}
 	if decoder != nil {
-		r.Reader, r.decoder = bufio.NewReaderSize(decoder, bufferSize), decoder
+		r.Reader, r.decoder = bufio.NewReaderSize(decoder, chunkSize), decoder
 	}
 	return r, nil
 }

@@ -23,6 +23,8 @@ func counted(n int, one, many string) string {
 	return number(n) + " " + many
 }
 
+func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
+
 func percent(fraction float64) string {
 	if fraction > 0 && fraction < 0.01 {
 		return fmt.Sprintf("%.2f%%", 100*fraction)
