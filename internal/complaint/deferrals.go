@@ -12,7 +12,7 @@ import (
 // and full mailboxes usually explain.
 const highDeferrals = 0.05
 
-// Deferrals is the other sign of trouble, for one provider.
+// Deferrals counts how many of the attempts to deliver to one provider were deferred.
 type Deferrals struct {
 	Provider           provider.Name
 	Deferred, Attempts int
@@ -22,7 +22,7 @@ type Deferrals struct {
 
 func (d Deferrals) share() float64 { return float64(d.Deferred) / float64(max(d.Attempts, 1)) }
 
-// ConclusionWith leads the Conclusion with what the deferrals say, if mail was sent.
+// ConclusionWith puts a sentence about the deferrals before the Conclusion, if mail was sent.
 func (s Summary) ConclusionWith(providers []Deferrals) string {
 	var total Deferrals
 	for _, p := range providers {

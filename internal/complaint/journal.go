@@ -137,7 +137,7 @@ func pagesWith(db *store.DB, needle []byte, visit func(key, lines []byte) bool) 
 	for before := []byte{0xff}; before != nil && err == nil; {
 		err = db.Read(func(tx *bbolt.Tx) error {
 			cursor := tx.Bucket(journalBucket).Cursor()
-			step := cursor.Prev
+			step := cursor.Prev // to the newest page that is older than before
 			if key, _ := cursor.Seek(before); key == nil {
 				step = cursor.Last
 			}

@@ -76,8 +76,10 @@ type parts struct {
 	hasFeedback        bool
 	hasOriginal        bool
 	bounce             bool
-	content            string
-	seen               int
+	// content is the fields of both pieces, to know a report that has no Message-ID.
+	content string
+	// seen counts the MIME parts.
+	seen int
 }
 
 func (p *parts) search(entity *message.Entity, depth int) {

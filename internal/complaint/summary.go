@@ -34,7 +34,7 @@ func (c Count) Rate() float64 {
 	return float64(c.Complaints) / float64(c.Sent)
 }
 
-// reaches reports whether the count is at the rate, and large enough to mean it.
+// reaches reports whether the count is at the rate, with enough mail or complaints to show it.
 func (c Count) reaches(rate float64) bool {
 	return c.Rate() >= rate && (c.Sent >= minSent || c.Complaints > 1)
 }
@@ -94,8 +94,8 @@ func (s Summary) RateText(c Count) string {
 	return fmt.Sprintf("%.2f%% (%d of %d)", 100*c.Rate(), c.Complaints, c.Sent)
 }
 
-// Conclusion judges each provider too, because mail to providers with
-// no feed thins out the total.
+// Conclusion says whether the caps are tight enough. It judges each provider as well as
+// the total, because mail to providers with no feed lowers the total rate.
 func (s Summary) Conclusion() string {
 	if !s.HasFeed {
 		return "No complaint feed has reported, so the complaint rate is not known: pipe feedback reports to postweir complaint."

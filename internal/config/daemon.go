@@ -25,7 +25,7 @@ func (h *HTTP) read(t *table) {
 // Alerts is the [alerts] table.
 type Alerts struct{ Webhook string }
 
-func (a *Alerts) read(t *table) { t.webURL("webhook", &a.Webhook) }
+func (a *Alerts) read(t *table) { parsed(t, "webhook", &a.Webhook, parseWebURL) }
 
 // Console is the [console] table: the operator's web pages.
 type Console struct {

@@ -30,7 +30,7 @@ type Pages struct {
 
 func (p *Pages) read(t *table) {
 	parsed(t, "listen", &p.Listen, parseHostPort)
-	t.webURL("public_url", &p.PublicURL)
+	parsed(t, "public_url", &p.PublicURL, parseWebURL)
 	p.PublicURL = strings.TrimRight(p.PublicURL, "/")
 	unfit := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`?#<>",`, r) }
 	if len(p.PublicURL) > maxPublicURL || strings.ContainsFunc(p.PublicURL, unfit) {
@@ -72,7 +72,7 @@ func (p *Preferences) read(t *table) {
 		return zone, nil
 	})
 	parsed(t, "language", &p.Language, words.Parse)
-	t.webURL("webhook", &p.Webhook)
+	parsed(t, "webhook", &p.Webhook, parseWebURL)
 	t.token("webhook_secret", &p.WebhookSecret)
 	parsed(t, "after_complaint", &p.AfterComplaint, oneOf("", "hourly", "daily", "weekly"))
 	parsed(t, "complaint_socket", &p.ComplaintSocket, func(path string) (string, error) {

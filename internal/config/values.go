@@ -62,15 +62,13 @@ func parsePositiveDuration(text string) (time.Duration, error) {
 	return d, err
 }
 
-// webURL reads an http or https URL, or "".
-func (t *table) webURL(key string, into *string) {
-	parsed(t, key, into, func(text string) (string, error) {
-		u, err := url.Parse(text)
-		if text != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-			return "", errors.New(`expected a URL like "https://example.org/path"`) // not quoted: it may hold a secret
-		}
-		return text, nil
-	})
+// parseWebURL takes an http or https URL, or "".
+func parseWebURL(text string) (string, error) {
+	u, err := url.Parse(text)
+	if text != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return "", errors.New(`expected a URL like "https://example.org/path"`) // not quoted: it may hold a secret
+	}
+	return text, nil
 }
 
 // oneOf makes a parser for a fixed list of words, in any letter case.

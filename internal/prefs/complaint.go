@@ -44,6 +44,7 @@ func tighten(r Record, mail complaint.Mail, target Frequency) (edits []Edit) {
 	return edits
 }
 
+// looser reports whether a frequency should give way to the digest, because it lets mail come more often.
 func looser(f, digest Frequency) bool {
 	periods := map[Frequency]time.Duration{Hourly: time.Hour, Daily: day, Weekly: 7 * day}
 	if l, ok := f.Limit(); ok {

@@ -8,7 +8,7 @@ import (
 	"postweir/internal/email"
 )
 
-// ForDigests is what the digest mailer needs to know of its readers, and tells of them.
+// ForDigests gives the digest mailer its readers' choices and links, and records the digests that it sends.
 type ForDigests struct {
 	*Store
 	// History is nil while no daemon runs.
@@ -25,7 +25,7 @@ func (d ForDigests) Choice(to email.Address, from email.Domain, labels email.Lab
 	return choice
 }
 
-// Links is Mint for a digest, which goes without links rather than not at all.
+// Links makes the links for a digest. If that fails they are empty, so that the digest is still sent.
 func (d ForDigests) Links(to email.Address, from email.Domain, types []email.Type) (page, oneClick string) {
 	if from == "" {
 		return "", "" // they would govern the mail of every domain

@@ -58,7 +58,7 @@ func (t *Transfer) ExportJSONLines(w io.Writer) error {
 	return out.Flush()
 }
 
-// anyLanguage keeps the column out of the exports of a site whose readers chose none.
+// anyLanguage reports whether any reader chose a language. If none did, an export has no such column.
 func (t *Transfer) anyLanguage() (found bool, err error) {
 	err = t.eachPerson(func(e Entry) error {
 		found = found || bytes.Contains(e.Value, []byte(`"language":`))

@@ -56,7 +56,7 @@ func ParseLink(address, domain string, types []string) (link Link, err error) {
 	if len(types) > MaxPreferences {
 		return Link{}, fmt.Errorf("a link can hold at most %d types", MaxPreferences)
 	}
-	for _, kind := range append([]string{""}, types...) {
+	for _, kind := range append([]string{""}, types...) { // "" has the domain read even if there are no types
 		scope, err := ParseScope(domain, kind)
 		if err != nil {
 			return Link{}, err

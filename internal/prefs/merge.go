@@ -47,8 +47,8 @@ func withDates(changed, old Entry) ([]byte, error) {
 	return json.Marshal(now)
 }
 
-// mergeChoices is the winner's value with those of the loser's choices that it cannot
-// have overruled, or nil if there are none.
+// mergeChoices adds to the winner's value each of the loser's preferences that is newer
+// than the winner's own change or removal of it. It returns nil if there is none.
 func mergeChoices(winner, loser Entry) ([]byte, error) {
 	won, lost := datedOf(winner), datedOf(loser)
 	merged := false

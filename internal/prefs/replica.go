@@ -152,7 +152,7 @@ func (r *Replica) Merge(entries []Entry) error {
 			if !e.Supersedes(old) {
 				continue
 			}
-			person, err := whose(e, old)
+			person, err := personOf(e, old)
 			if err != nil {
 				r.log.Warn("a shared preference was ignored", "key", e.Key, "error", err)
 				continue
@@ -176,8 +176,8 @@ func (r *Replica) Merge(entries []Entry) error {
 	return err
 }
 
-// whose checks an incoming entry and names the person that it affects, if any.
-func whose(e, old Entry) (email.Address, error) {
+// personOf checks an incoming entry and names the person that it affects, if any.
+func personOf(e, old Entry) (email.Address, error) {
 	if e.Key == "" || len(e.Key) > bbolt.MaxKeySize || len(e.Value) > 0 && !json.Valid(e.Value) {
 		return "", errors.New("it is not an entry")
 	}

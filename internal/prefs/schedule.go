@@ -62,8 +62,8 @@ func (s schedule) nextDay(t time.Time) time.Time {
 	}
 }
 
-// firstShowing is when a zone's clocks first show a reading, given as UTC, or
-// jump past it. For a skipped or repeated hour time.Date promises no one answer.
+// firstShowing is when a zone's clocks first show a reading, given as UTC, or jump past
+// it. time.Date will not do: for a skipped or repeated hour it may give either of two times.
 func firstShowing(reading time.Time, zone *time.Location) time.Time {
 	before, after := offset(reading.Add(-day), zone), offset(reading.Add(day), zone)
 	for _, guess := range [...]time.Duration{before, after} {
