@@ -133,6 +133,24 @@ func TestFailedSpoolUndoesAll(t *testing.T) {
 	})
 }
 
+func TestSpoolThatFailsSlowlyLeavesNoTicket(t *testing.T) {
+	inWorld(t, onePerSecond, func(w *world) {
+		w.down()
+		w.options.proof = proofOf("")
+		w.up()
+		w.mail(email.Normal, "ada@a.test")
+		env := envelope(email.Labels{}, "bob@a.test")
+		env.QueueID = w.newID()
+		_, err := w.Admit(env, func() error {
+			time.Sleep(700 * time.Millisecond) // by now the configuration has confirmed the hold
+			return errors.New("the disk is full")
+		})
+		if left, found := w.Ticket(env.QueueID); err == nil || found {
+			w.Errorf("after %v there is %+v", err, left)
+		}
+	})
+}
+
 func TestCeilingHoldsAgainstManyClients(t *testing.T) {
 	inWorld(t, "[policy]\nglobal = '50/1h'\nurgent_reserve = '0%'"+noProviderRate, func(w *world) {
 		var passed atomic.Int64

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"postweir/internal/config"
 	"postweir/internal/email"
 	"postweir/internal/holds"
 	"postweir/internal/postfix/queue"
@@ -36,6 +37,27 @@ func TestFailedCommandLeavesKeptOrDoubtfulMailOnHold(t *testing.T) {
 			time.Sleep(3 * time.Minute)
 			if err == nil || w.place(named.IDs[0]) != queue.Hold {
 				w.Errorf("after %v it is in %q", err, w.place(named.IDs[0]))
+			}
+		})
+	}
+}
+
+func TestFailedCommandLeavesMailOverAQuotaOnHold(t *testing.T) {
+	for _, command := range []Command{Expire, Release} {
+		inWorld(t, "[[quota]]\nsender = '*'\nrate = '3/1h'", func(w *world) {
+			w.many(5, email.Normal, "a.test")
+			time.Sleep(time.Second)
+			bySender := Selection{Sources: []Source{{config.PerSender, "app@home.test"}}}
+			w.failAll(errNoHelper, nil)
+			if _, err := w.Act(w.Context(), command, bySender); err == nil {
+				w.Fatal("the command did not fail")
+			}
+			w.failAll(nil, nil)
+			w.restartAfter(time.Minute)
+			time.Sleep(3 * time.Minute)
+			w.wantArrivals("", 3)
+			if result, err := w.Act(w.Context(), command, bySender); result.Done != 2 {
+				w.Errorf("the second %s: %+v, %v", command, result, err)
 			}
 		})
 	}

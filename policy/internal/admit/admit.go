@@ -42,7 +42,7 @@ func (a *Decider) Admit(env *email.Envelope, spool func() error) (email.Route, e
 	}
 	if err != nil {
 		a.Charger.Refund(v.Receipt)
-		a.Tickets.Apply(env.QueueID, ticket.Aborted)
+		a.Tickets.Apply(env.QueueID, ticket.Removed) // in any state, since a slow spool lets the pacer confirm the hold
 		return email.Deliver, err
 	}
 	a.report(&r, &v)

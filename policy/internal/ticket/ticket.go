@@ -91,22 +91,30 @@ type Progress struct {
 	Unlisted int
 }
 
-// Apply changes the state as the table says, and reports whether the event is listed there.
+// Apply changes the state as the table says, resets what belonged to the old state,
+// and reports whether the event is listed there. Mail that waited for the operator
+// waits for the operator again if its release fails.
 func (t *Ticket) Apply(e Event, now time.Time) bool {
-	waitedForOperator := t.state != Held || t.OverQuota
+	before := t.state
 	if !t.apply(e, now) {
 		return false
 	}
 	if t.KeepIfUnmoved && t.state == Held {
 		t.apply(Keep, now)
 	}
-	t.KeepIfUnmoved = t.state == Releasing && (t.KeepIfUnmoved || e == ReleaseByID && waitedForOperator)
+	if t.state != Releasing {
+		t.KeepIfUnmoved = false
+	} else if before == Kept || before == Unconfirmed {
+		t.KeepIfUnmoved = true
+	}
+	if t.state == Out {
+		t.OverQuota = false
+	}
 	t.NotBefore, t.Unlisted, t.ReholdAgain = time.Time{}, 0, false
 	switch e {
 	case Passed:
 		t.Sent = now
 	case Release, ReleaseByID:
-		t.OverQuota = false
 		t.Sent, t.Deferred, t.Throttled, t.Retrying = now, false, false, nil
 	case Moved:
 		t.Misses = 0
