@@ -12,7 +12,7 @@ import (
 // decide is the one decision at the end of a message: reserve the send limits,
 // spool, and keep the charges, or undo it all.
 func (s *Server) decide(m *message, hostname email.Domain) answer {
-	if m.kind == probe {
+	if m.kind == setupProbe {
 		s.countProbe()
 		return answer{discard: true}
 	}

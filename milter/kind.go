@@ -14,7 +14,7 @@ func kindOf(m *message, spool Spool) kind {
 	only := m.recipients[0]
 	switch {
 	case only.Address == email.ProbeAddress:
-		return probe
+		return setupProbe
 	case m.viaSendmail():
 		return ordinary
 	case spool.IsSending(m.envelope.Sender, only.Address, m.envelope.MessageID), spool.OwnsConnection(m.envelope.Client):

@@ -82,7 +82,8 @@ const (
 	ordinary kind = iota
 	// ownDigest was charged by the mailer before it was sent.
 	ownDigest
-	probe
+	// setupProbe is a test message of postweir's own, which is counted and discarded.
+	setupProbe
 )
 
 // disposition is what becomes of the message for one recipient.

@@ -103,6 +103,7 @@ func (s *session) BodyChunk(chunk []byte, _ *gomilter.Modifier) (gomilter.Respon
 	return nil, nil
 }
 
+// Body is the library's name for the end of the message.
 func (s *session) Body(m *gomilter.Modifier) (gomilter.Response, error) {
 	if s.message == nil {
 		return nil, errOutOfOrder

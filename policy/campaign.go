@@ -78,7 +78,7 @@ func (c sourceCommands) waitingCampaigns() map[email.Campaign]waitingMail {
 		}
 		mail := waiting[t.Labels.Campaign]
 		mail.recipients += len(t.Recipients)
-		if t.State() != ticket.Out && t.State() != ticket.Kept && t.Stop(cfg, c.parts.Stops).State == source.Active {
+		if t.State() != ticket.Out && t.State() != ticket.Kept && t.SourceStop(cfg, c.parts.Stops).State == source.Active {
 			mail.needs.Add(new(c.parts.PlanOf(cfg, &t, now)))
 		}
 		waiting[t.Labels.Campaign] = mail

@@ -113,7 +113,7 @@ func TestStoredTimesFollowTheMonotonicClock(t *testing.T) {
 	s := w.parts.Lanes.Get(lane.Parse("big"))
 	old, _ := w.parts.Tickets.Get("4jwrK310wkz1SL9s")
 	b := s.Backoff
-	for i, at := range []time.Time{b.Changed, b.Struck, b.Until, b.Resumed, b.Stepped, s.Ramp.Began, old.Since(), old.Arrived} {
+	for i, at := range []time.Time{b.Changed, b.Struck, b.Until, b.CountsFrom, b.Stepped, s.Ramp.Began, old.Since(), old.Arrived} {
 		if !at.Round(0).Equal(stored) || !strings.Contains(at.String(), " m=") {
 			t.Errorf("time %d is %s", i, at)
 		}

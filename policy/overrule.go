@@ -47,7 +47,7 @@ func (c providerCommands) Overrule(command ProviderCommand, typed string) (Provi
 			c.parts.Lanes.SetPause(id, pauses[command])
 		}
 	case RestartWarmup:
-		c.parts.Lanes.RestartWarmup(name.Whole())
+		c.parts.Lanes.RestartWarmup(name.WholeProvider())
 	case Resume, Reset:
 		c.parts.Lanes.Resume(name, command == Reset)
 		defer c.retryNow(name)
@@ -55,7 +55,7 @@ func (c providerCommands) Overrule(command ProviderCommand, typed string) (Provi
 	c.parts.Log.Info("the operator overruled a provider's state", "provider", name.String(), "command", command)
 	report = c.providerReport()
 	status := report.of(name.Provider)
-	if name != name.Whole() {
+	if name != name.WholeProvider() {
 		status.Lanes = nil
 		for _, id := range ids {
 			status.Lanes = append(status.Lanes, report.laneStatus(id))
@@ -69,7 +69,7 @@ func (c providerCommands) findLanes(report providerReport, command ProviderComma
 	name = lane.Parse(strings.TrimSpace(typed))
 	name.Domain = email.DomainOf(string(name.Domain))
 	name.Provider, err = c.findProvider(report, command, string(name.Provider))
-	if err != nil || name == name.Whole() {
+	if err != nil || name == name.WholeProvider() {
 		return name, []lane.ID{name}, err
 	}
 	// A stream that any provider has had mail from can be paused before this one has.

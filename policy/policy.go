@@ -246,7 +246,7 @@ func (e *Engine) Reserve(env email.Envelope) (undo func(), wait time.Duration) {
 func (e *Engine) HeldSince(to email.Address, from email.Domain, kind email.Type) time.Time {
 	cfg, now := e.parts.Config(), time.Now()
 	return e.parts.Tickets.HeldSince(to, from, kind, func(t *ticket.Ticket) bool {
-		return !t.InDoubt(now) && t.Stop(cfg, e.parts.Stops).State == source.Active
+		return !t.InDoubt(now) && t.SourceStop(cfg, e.parts.Stops).State == source.Active
 	})
 }
 

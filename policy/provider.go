@@ -113,7 +113,7 @@ func stateOf(s lane.State) ProviderState {
 		return StateBlocked
 	case phase == backoff.Recovering:
 		return StateRecovering
-	case s.Backoff.Resumed.IsZero():
+	case s.Backoff.CountsFrom.IsZero():
 		return StatePaused
 	}
 	return StateProbing
@@ -264,8 +264,8 @@ func (r providerReport) of(name provider.Name) ProviderStatus {
 // laneStatus shows a lane as its mail finds it, so with the pause or the backoff
 // of its whole way out where it has none of its own.
 func (r providerReport) laneStatus(id lane.ID) LaneStatus {
-	state, way := r.states[id], r.states[id.Way()]
-	state.Pause = cmp.Or(state.Pause, way.Pause, r.states[id.Whole()].Pause)
+	state, way := r.states[id], r.states[id.WayOut()]
+	state.Pause = cmp.Or(state.Pause, way.Pause, r.states[id.WholeProvider()].Pause)
 	if !state.Backoff.Stopped() && (way.Backoff.Stopped() || !state.Troubled()) {
 		state.Backoff = way.Backoff
 	}

@@ -75,7 +75,7 @@ func describe(p *pacer.Parts, cfg *config.Config, t *ticket.Ticket) Ticket {
 		shown = TicketInDoubt
 	}
 	waitsFor, expires := t.Limit, t.Deadline(cfg)
-	if stop := t.Stop(cfg, p.Stops); stop.Keeps() && shown == TicketHeld {
+	if stop := t.SourceStop(cfg, p.Stops); stop.Keeps() && shown == TicketHeld {
 		shown, expires = TicketKept, time.Time{}
 		if !t.OverQuota {
 			waitsFor = stop.String()
@@ -234,15 +234,15 @@ type action struct {
 
 // do returns the messages that are just being moved, and worth another try.
 func (a *action) do(ctx context.Context, batch []email.QueueID) (again []email.QueueID, err error) {
-	cfg, byID := a.orders.Config(), a.selection.vouches()
-	request := pacer.Request{Verb: queue.Release, ByOperator: true, ByID: byID, Why: func(email.QueueID) string { return "the operator asked for it" }}
+	cfg, vouched := a.orders.Config(), a.selection.vouches()
+	request := pacer.Request{Verb: queue.Release, ByOperator: true, Vouched: vouched, Why: func(email.QueueID) string { return "the operator asked for it" }}
 	if a.command == Expire {
 		request.Verb = queue.Expire
 	}
 	for _, id := range batch {
 		t, found := a.orders.Tickets.Get(id)
 		shown := describe(a.orders.Parts, cfg, &t).State
-		stop := t.Stop(cfg, a.orders.Stops)
+		stop := t.SourceStop(cfg, a.orders.Stops)
 		delete(a.result.Left, id)
 		switch {
 		case !found || shown == TicketOut:
@@ -251,7 +251,7 @@ func (a *action) do(ctx context.Context, batch []email.QueueID) (again []email.Q
 			}
 		case shown == TicketMoving && a.command != Keep:
 			a.result.Left[id], again = "it is just being moved: try again", append(again, id)
-		case shown == TicketInDoubt && !byID && a.command != Keep:
+		case shown == TicketInDoubt && !vouched && a.command != Keep:
 			a.result.Left[id] = "someone else may have held it too: look at it with postcat -q, then name its id or use --in-doubt"
 		case a.command == Keep, a.command == setAside:
 			if _, kept := a.orders.Tickets.Apply(id, ticket.Keep); kept {
@@ -259,7 +259,7 @@ func (a *action) do(ctx context.Context, batch []email.QueueID) (again []email.Q
 			} else {
 				a.result.Left[id], again = "it is just being moved: try again", append(again, id)
 			}
-		case t.State() == ticket.Kept && !byID:
+		case t.State() == ticket.Kept && !vouched:
 			a.result.Left[id] = "it is kept: name its id"
 		case stop.Keeps() && !a.selection.overrules(stop):
 			a.result.Left[id] = "its source is frozen or over a quota, or its campaign is paused: name that, or its id"

@@ -97,7 +97,7 @@ func queueStatus(p *pacer.Parts, cfg *config.Config) QueueStatus {
 		status.OldestSeconds = max(status.OldestSeconds, now.Sub(t.Arrived).Seconds())
 		if t.InDoubt(now) {
 			status.InDoubt++
-		} else if t.State() == ticket.Kept || t.Stop(cfg, p.Stops).Keeps() {
+		} else if t.State() == ticket.Kept || t.SourceStop(cfg, p.Stops).Keeps() {
 			status.Kept++
 		}
 		if t.OverQuota {

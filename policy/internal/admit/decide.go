@@ -62,8 +62,8 @@ type request struct {
 	names source.Names
 	// mayHold is set if mail over a limit is held.
 	mayHold bool
-	// mustKeep is set on mail from sendmail. If it were refused, it would circle in
-	// the maildrop queue, unseen.
+	// mustKeep is set on mail from sendmail, if mail can be held. When it is frozen, paused or
+	// over a quota it is kept, since after a refusal it would circle unseen in the maildrop queue.
 	mustKeep bool
 }
 
@@ -189,8 +189,8 @@ func (a *Decider) backlogFull(cfg *config.Config, d *budget.Demand) bool {
 
 // mustWait tells what keeps new mail from even asking for room: a stopped lane, or earlier mail.
 func (a *Decider) mustWait(p *budget.Plan, priority email.Priority, occupied func([]backlog.Gate, email.Priority) (backlog.Gate, bool)) *budget.Obstacle {
-	if p.Stop != nil {
-		return p.Stop
+	if p.LaneStop != nil {
+		return p.LaneStop
 	}
 	if gate, found := occupied(p.Gates, priority); found && a.Health.CanRelease() {
 		return p.Behind(gate)

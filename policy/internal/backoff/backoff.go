@@ -38,7 +38,7 @@ func (s State) Strike(cause maillog.Verdict, reply string, in Inputs, now time.T
 		pause = s.pause(in)
 		s.Strikes++
 	}
-	s.Struck, s.Until, s.Changed, s.Resumed = now, now.Add(pause), now, time.Time{}
+	s.Struck, s.Until, s.Changed, s.CountsFrom = now, now.Add(pause), now, time.Time{}
 	return s
 }
 
@@ -88,8 +88,8 @@ func (s State) Probe(in Inputs, now time.Time) State {
 	if now.Before(s.Until) {
 		return s // it is an early retry of urgent mail, whose refusal does not lengthen the pause
 	}
-	if s.Resumed.IsZero() {
-		s.Resumed = now
+	if s.CountsFrom.IsZero() {
+		s.CountsFrom = now
 	}
 	s.Until, s.Changed = now.Add(max(in.First, probePatience)), now
 	return s
@@ -97,7 +97,7 @@ func (s State) Probe(in Inputs, now time.Time) State {
 
 // ProbeAgain follows a probe that told nothing, as when its mailbox was full.
 func (s State) ProbeAgain(after time.Duration, now time.Time) State {
-	if s.Stopped() && !s.Resumed.IsZero() {
+	if s.Stopped() && !s.CountsFrom.IsZero() {
 		s.Until, s.Changed = now.Add(after), now
 	}
 	return s
@@ -124,7 +124,7 @@ func (s State) Success(begun time.Time, in Inputs, now time.Time) State {
 func (s State) acceptedLate(in Inputs, now time.Time) State {
 	wasMeasuring := s.measuring()
 	s.Accepted++
-	if pause, short := s.shortPause(in, now); short && !wasMeasuring && s.Resumed.IsZero() {
+	if pause, short := s.shortPause(in, now); short && !wasMeasuring && s.CountsFrom.IsZero() {
 		s.Strikes, s.Until, s.Changed = 0, now.Add(pause), now
 	}
 	return s
@@ -141,12 +141,12 @@ func (s State) Resume(now time.Time) State {
 	}
 	s.measurement = measurement{Learnt: s.Learnt}
 	s.Phase, s.Until, s.UrgentRefused, s.UrgentUntil = Recovering, time.Time{}, time.Time{}, time.Time{}
-	s.Resumed, s.Stepped, s.Changed = now, now, now
+	s.CountsFrom, s.Stepped, s.Changed = now, now, now
 	return s
 }
 
 // Reset is the state of a lane with nothing against it.
-func Reset(now time.Time) State { return State{Resumed: now, Changed: now} }
+func Reset(now time.Time) State { return State{CountsFrom: now, Changed: now} }
 
 func (s State) climb(in Inputs, now time.Time) State {
 	if safe := s.Learnt.safeRate(); s.Rate < safe {

@@ -23,6 +23,6 @@ func (s State) Rebased(now time.Time) State {
 		s.UrgentUntil = changed.Add(s.UrgentUntil.Sub(s.Changed))
 	}
 	s.RunBegan, s.RunEnded, s.UrgentRefused = Rebase(s.RunBegan, now), Rebase(s.RunEnded, now), Rebase(s.UrgentRefused, now)
-	s.Changed, s.Struck, s.Resumed, s.Stepped = changed, Rebase(s.Struck, now), Rebase(s.Resumed, now), Rebase(s.Stepped, now)
+	s.Changed, s.Struck, s.CountsFrom, s.Stepped = changed, Rebase(s.Struck, now), Rebase(s.CountsFrom, now), Rebase(s.Stepped, now)
 	return s
 }

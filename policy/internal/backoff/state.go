@@ -39,9 +39,9 @@ type State struct {
 	// Struck is when the last pause began, and Until when the next probe is due.
 	Struck time.Time `json:"struck,omitzero"`
 	Until  time.Time `json:"until,omitzero"`
-	// Resumed is when sending began again; zero while no probe has gone. Replies
-	// to mail from before then belong to the event that is already answered.
-	Resumed time.Time `json:"resumed,omitzero"`
+	// CountsFrom is when the first probe of this pause went, or when the lane resumed.
+	// It is zero in a pause before any probe. Replies to earlier attempts are ignored.
+	CountsFrom time.Time `json:"resumed,omitzero"`
 	// Strikes is how often the next pause is doubled.
 	Strikes int `json:"strikes,omitempty"`
 	// Rate is the reduced rate, set at Stepped. Refused is the one that was too much.
@@ -68,7 +68,7 @@ func (s State) Stopped() bool { return s.Phase == Paused || s.Phase == Blocked }
 
 // ReplyCounts reports whether the reply to an attempt begun then tells anything new.
 func (s State) ReplyCounts(begun time.Time) bool {
-	return !begun.Before(s.Resumed) && (!s.Stopped() || !s.Resumed.IsZero())
+	return !begun.Before(s.CountsFrom) && (!s.Stopped() || !s.CountsFrom.IsZero())
 }
 
 // Doubled is first, doubled so many times, but no more than longest.

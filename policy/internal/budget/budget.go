@@ -11,7 +11,8 @@ import (
 	"postweir/policy/internal/lane"
 )
 
-// The kinds of budget. They are part of the counters' stored keys.
+// The kinds of budget. They are part of the counters' stored keys. openRedis in
+// internal/daemon names the ceiling, and the kinds that belong to one sending address.
 const (
 	globalKind   = "global"
 	providerKind = "provider"

@@ -25,8 +25,8 @@ func (f *Forecast) Add(p *Plan) {
 		b.N += f.claims[b.Key].N
 		f.claims[b.Key] = b.Claim
 	}
-	if p.Stop != nil {
-		f.stopped = max(f.stopped, p.Stop.Wait)
+	if p.LaneStop != nil {
+		f.stopped = max(f.stopped, p.LaneStop.Wait)
 	}
 }
 

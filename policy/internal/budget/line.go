@@ -9,7 +9,9 @@ import (
 	"postweir/policy/internal/backlog"
 )
 
-// LineKey is the same for messages that wait for the same things.
+// LineKey is the same for messages that wait for the same things. It must name every
+// limit of Plan that can differ between two messages, or one of them would wait
+// behind the other for a limit that it does not need.
 func LineKey(cfg *config.Config, d *Demand, routes []Route) backlog.Key {
 	key := backlog.Key{Class: d.class(), Mixed: d.AlsoLocal}
 	var needs []string

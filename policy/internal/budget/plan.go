@@ -20,8 +20,8 @@ type Plan struct {
 	Budgets []Budget
 	// Gates are where it must not overtake mail that waits.
 	Gates []backlog.Gate
-	// Stop is set if a pause or a block keeps it, whatever room there is.
-	Stop *Obstacle
+	// LaneStop is set if a lane's pause or block keeps it, whatever room there is.
+	LaneStop *Obstacle
 	// Probe, if set, is the stopped lane that it would test.
 	Probe *lane.ID
 
@@ -29,13 +29,14 @@ type Plan struct {
 	lanes *lane.Table
 }
 
-// Plan charges nothing.
+// Plan lists the limits that a message counts against, and any pause that keeps it.
+// It charges nothing. A limit that is added here must be added to LineKey too.
 func (rt Router) Plan(cfg *config.Config, d *Demand, now time.Time) Plan {
 	routes := rt.Routes(cfg, d.From, d.Recipients)
-	stops := rt.findStops(routes, d, now)
+	stops := rt.findLaneStops(routes, d, now)
 	p := Plan{
 		Routes: routes, Budgets: make([]Budget, 0, 2), Gates: make([]backlog.Gate, 0, 4),
-		Stop: stops.obstacle, Probe: stops.probe, class: d.class(), lanes: rt.Lanes,
+		LaneStop: stops.obstacle, Probe: stops.probe, class: d.class(), lanes: rt.Lanes,
 	}
 	if len(cfg.Policy.Global) > 0 {
 		p.Budgets = append(p.Budgets, rt.ceiling(cfg, d, now))
@@ -104,7 +105,7 @@ func (rt Router) appendBudgets(budgets []Budget, cfg *config.Config, d *Demand, 
 	if r.Relayed() {
 		addProvider(r.Lane.Provider, false)
 	}
-	for _, id := range slices.Compact([]lane.ID{r.Lane.Way(), r.Lane}) {
+	for _, id := range slices.Compact([]lane.ID{r.Lane.WayOut(), r.Lane}) {
 		if b, slowed := rt.ReducedRate(id, r.Recipients); slowed && !d.NoBackoff {
 			// Much refused urgent mail, retried all at once, would only be refused again.
 			b.Debt = d.urgent() && !d.Retry

@@ -29,7 +29,7 @@ type Route struct {
 // Relayed reports whether the mail leaves through a relay.
 func (r Route) Relayed() bool { return r.Lane.Provider != r.Provider }
 
-// Router finds the provider and the lane for each recipient, and for each reply.
+// Router finds the provider and the lane for each recipient and each reply, and from those a message's Plan.
 type Router struct {
 	Exchangers *mx.Cache
 	Lanes      *lane.Table
@@ -73,7 +73,7 @@ func (rt Router) To(cfg *config.Config, from Sender, domain email.Domain) Route 
 
 // Troubled reports whether a lane, or its whole way out, is stopped or slowed.
 func (rt Router) Troubled(id lane.ID) bool {
-	return rt.Lanes.Get(id).Troubled() || rt.Lanes.Get(id.Way()).Troubled()
+	return rt.Lanes.Get(id).Troubled() || rt.Lanes.Get(id.WayOut()).Troubled()
 }
 
 func (rt Router) wayOut(cfg *config.Config, from Sender, domain email.Domain) route.WayOut {

@@ -20,9 +20,10 @@ type stops struct {
 	ignored []lane.ID
 }
 
-// findStops applies this rule: a pause on any route keeps a message, but a backoff keeps
-// only one that has no healthy route, since one provider's trouble must not slow another.
-func (rt Router) findStops(routes []Route, d *Demand, now time.Time) (found stops) {
+// findLaneStops applies this rule: the operator's pause on any route keeps a message. A
+// provider's pause or block keeps only one that has no healthy route, since one
+// provider's trouble must not slow another.
+func (rt Router) findLaneStops(routes []Route, d *Demand, now time.Time) (found stops) {
 	if id, paused := rt.pausedLane(routes, d.Priority); paused {
 		return stops{obstacle: rt.stoppedAt(id, "paused by the operator", UntilOpened)}
 	}
@@ -59,7 +60,7 @@ func (rt Router) findStops(routes []Route, d *Demand, now time.Time) (found stop
 // pausedLane finds a pause of a route's provider, relay, way out or lane.
 func (rt Router) pausedLane(routes []Route, priority email.Priority) (_ lane.ID, paused bool) {
 	for _, r := range routes {
-		for _, id := range slices.Compact([]lane.ID{{Provider: r.Provider}, {Provider: r.Lane.Provider}, r.Lane.Way(), r.Lane}) {
+		for _, id := range slices.Compact([]lane.ID{{Provider: r.Provider}, {Provider: r.Lane.Provider}, r.Lane.WayOut(), r.Lane}) {
 			if rt.Lanes.Get(id).Pause.Stops(priority) {
 				return id, true
 			}
@@ -74,10 +75,11 @@ func (rt Router) governingLane(own lane.ID, d *Demand) (lane.ID, lane.State) {
 	if s := rt.Lanes.Get(own); d.keptBy(s) {
 		return own, s
 	}
-	return own.Way(), rt.Lanes.Get(own.Way())
+	return own.WayOut(), rt.Lanes.Get(own.WayOut())
 }
 
-// keptBy reports whether a lane's backoff stops this mail. A pause never has urgent mail refused.
+// keptBy reports whether a lane's backoff stops this mail. During a provider's
+// pause, urgent mail that cannot be held goes anyway.
 func (d *Demand) keptBy(s lane.State) bool {
 	if d.urgent() && s.Backoff.Phase == backoff.Paused {
 		return !d.NoBackoff && !d.NoHold && s.Backoff.PausesUrgent(d.Retry)

@@ -220,7 +220,7 @@ func (f *Follower) delivery(cfg *config.Config, line *maillog.Event, t *ticket.T
 	}
 	retries := withPostfix && line.Status == maillog.Deferred && !cfg.IsLocal(route.Domain)
 	waitsFor := ""
-	if retries && (isThrottled(line, f.Lanes.Get(route.Lane)) || isThrottled(line, f.Lanes.Get(route.Lane.Way()))) {
+	if retries && (isThrottled(line, f.Lanes.Get(route.Lane)) || isThrottled(line, f.Lanes.Get(route.Lane.WayOut()))) {
 		waitsFor = f.Router.LaneTitle(route.Lane)
 	}
 	f.Tickets.Update(t.ID, func(t *ticket.Ticket) {

@@ -110,7 +110,7 @@ func (a *announcer) showAlert(l *lane) {
 
 // freeSubject is the lane's name, unless that is taken: a way out and its only lane go by the same.
 func (a *announcer) freeSubject(l *lane, name string) string {
-	if way := a.lanes[l.id.Way()]; way != nil && way.alertSubject == name {
+	if way := a.lanes[l.id.WayOut()]; way != nil && way.alertSubject == name {
 		return l.id.String()
 	}
 	if first := a.lanes[l.streams.first]; first != nil && first.alertSubject == name {

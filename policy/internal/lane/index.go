@@ -28,7 +28,7 @@ func (x index) hasRoomFor(id ID, r Reply) bool {
 }
 
 func (x index) name(id ID) string {
-	if p := x[id.Whole()]; p != nil && !p.streams.several && p.streams.first == id {
+	if p := x[id.WholeProvider()]; p != nil && !p.streams.several && p.streams.first == id {
 		return string(id.Provider)
 	}
 	return id.String()

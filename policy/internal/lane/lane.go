@@ -40,11 +40,11 @@ const (
 // IsStream is false for bounces and forwarded mail, which a site with one stream has too.
 func (id ID) IsStream() bool { return id.Domain != Bounces && id.Domain != Forwarded }
 
-// Way names all lanes of the same way out.
-func (id ID) Way() ID { return ID{Provider: id.Provider, Transport: id.Transport} }
+// WayOut names all lanes of the same way out.
+func (id ID) WayOut() ID { return ID{Provider: id.Provider, Transport: id.Transport} }
 
-// Whole names the whole provider.
-func (id ID) Whole() ID { return ID{Provider: id.Provider} }
+// WholeProvider names all lanes to the same provider. Without a transport it equals WayOut.
+func (id ID) WholeProvider() ID { return ID{Provider: id.Provider} }
 
 // String is the name by which a lane is shown, stored and shared: "google",
 // "google/news.example", "google/news.example/bulk" or "google/all/bulk".

@@ -56,7 +56,7 @@ func (s *streams) note(id ID) {
 	s.several = s.several || id != s.first || id.Transport != ""
 }
 
-// evidence says how much a refusal weighs.
+// evidence says whether a refusal can stop a lane.
 type evidence uint8
 
 const (
@@ -86,8 +86,9 @@ type lane struct {
 	alertSubject string
 	// refusedDomains is kept for a whole way out: its lanes that were refused since the last success.
 	refusedDomains refused[email.Domain]
-	// beforeGuess is its earlier backoff, while it is stopped and no further lane has confirmed that.
-	beforeGuess *backoff.State
+	// beforeWidening is a way out's earlier backoff. It is kept from when some lanes' stop
+	// is widened to all of them until a further lane is refused too.
+	beforeWidening *backoff.State
 	// streams is kept for a whole provider.
 	streams streams
 }
@@ -101,7 +102,7 @@ func (l *lane) inputs(cfg *config.Config, now time.Time) backoff.Inputs {
 }
 
 // hear takes the backoff one step on.
-func (l *lane) hear(cfg *config.Config, r Reply, weight evidence, now time.Time) {
+func (l *lane) hear(cfg *config.Config, r Reply, strength evidence, now time.Time) {
 	if !r.Line.Echo {
 		l.attempts.Add(now)
 	}
@@ -110,7 +111,7 @@ func (l *lane) hear(cfg *config.Config, r Reply, weight evidence, now time.Time)
 	case r.Line.Kind == maillog.HostReply && (!r.Objects() || b.Stopped()):
 		// Postfix tries the next server, whose answer decides a probe.
 	case r.Objects():
-		l.hearObjection(cfg, r, weight, now)
+		l.hearObjection(cfg, r, strength, now)
 		if r.Urgent {
 			l.Backoff = l.Backoff.PutOffUrgent(l.inputs(cfg, now), now)
 		}
@@ -127,7 +128,7 @@ func (l *lane) hear(cfg *config.Config, r Reply, weight evidence, now time.Time)
 	}
 }
 
-func (l *lane) hearObjection(cfg *config.Config, r Reply, weight evidence, now time.Time) {
+func (l *lane) hearObjection(cfg *config.Config, r Reply, strength evidence, now time.Time) {
 	b, cause := l.Backoff, r.Line.Verdict
 	if !b.Stopped() && !b.ReplyCounts(r.Begun) {
 		return
@@ -137,12 +138,12 @@ func (l *lane) hearObjection(cfg *config.Config, r Reply, weight evidence, now t
 	switch {
 	case cause.Class == maillog.Blocked && b.Phase != backoff.Blocked:
 		recipients := l.blockedFor.add(r.Recipient, maxRecipients, blockMemory, now)
-		if weight.suffices(recipients, recipientsToBlock) {
+		if strength.suffices(recipients, recipientsToBlock) {
 			step, confirmed = b.Block, true
 		}
 	case !b.Stopped():
 		recipients := l.throttledFor.add(r.Recipient, maxRecipients, throttleMemory, now)
-		confirmed = weight.suffices(recipients, l.recipientsToPause(cfg, cause))
+		confirmed = strength.suffices(recipients, l.recipientsToPause(cfg, cause))
 	}
 	if !confirmed {
 		return
@@ -153,8 +154,9 @@ func (l *lane) hearObjection(cfg *config.Config, r Reply, weight evidence, now t
 	l.Backoff = step(cause, reply, l.inputs(cfg, now), now)
 }
 
-// weightForLane tells, of a whole way out, how much a refusal weighs for the lane that got it.
-func (l *lane) weightForLane(r Reply, several, laneIsStopped bool) evidence {
+// evidenceForLane is called on a way out. It tells whether this refusal can stop the
+// lane that got it: at once, after enough recipients, or not at all.
+func (l *lane) evidenceForLane(r Reply, several, laneIsStopped bool) evidence {
 	switch {
 	case !l.Backoff.Stopped() || laneIsStopped:
 		return needsRecipients
@@ -169,7 +171,7 @@ func (l *lane) weightForLane(r Reply, several, laneIsStopped bool) evidence {
 
 // hearFromLane is hear for a whole way out, of a reply that one of its lanes got.
 func (l *lane) hearFromLane(cfg *config.Config, r Reply, several bool, now time.Time) {
-	before, weight := l.Backoff, needsRecipients
+	before, strength := l.Backoff, needsRecipients
 	switch {
 	case r.Line.Status == maillog.Sent:
 		l.refusedDomains.clear()
@@ -180,7 +182,7 @@ func (l *lane) hearFromLane(cfg *config.Config, r Reply, several bool, now time.
 	case !before.Stopped():
 		lanes := l.refusedDomains.add(r.Lane.Domain, lanesToWiden, throttleMemory, now)
 		if lanes < lanesToWiden {
-			weight = recordOnly
+			strength = recordOnly
 		}
 	case !before.ReplyCounts(r.Begun):
 	case slices.Contains(l.refusedDomains.names, r.Lane.Domain):
@@ -189,24 +191,24 @@ func (l *lane) hearFromLane(cfg *config.Config, r Reply, several bool, now time.
 		l.Backoff = before.ProbeAgain(0, now)
 		return
 	default:
-		l.beforeGuess = nil
+		l.beforeWidening = nil
 	}
-	l.hear(cfg, r, weight, now)
+	l.hear(cfg, r, strength, now)
 	if l.Backoff.Stopped() && !before.Stopped() {
-		// It is only a guess that the other lanes are affected, so the next of them tests it at once.
-		l.Backoff.Until, l.beforeGuess = now, &before
+		// The other lanes may not be affected, so the next of them tests that at once.
+		l.Backoff.Until, l.beforeWidening = now, &before
 		// What healthy lanes happened to send is no measure of what the provider takes.
 		l.Backoff.RunEnded = time.Time{}
 	}
 }
 
-// reopen ends the stop of a whole way out, since one of its lanes' mail was taken.
+// reopen ends the stop of a whole way out, since the provider accepted mail on one of its lanes.
 // Only a limit on its rate, confirmed by a further lane, still holds for them all.
 func (l *lane) reopen(now time.Time) {
-	if guess := l.beforeGuess; guess != nil {
+	if earlier := l.beforeWidening; earlier != nil {
 		l.resume(true, now)
-		l.Backoff = *guess
-		l.Backoff.Resumed, l.Backoff.Changed = now, now
+		l.Backoff = *earlier
+		l.Backoff.CountsFrom, l.Backoff.Changed = now, now
 		return
 	}
 	l.resume(l.Backoff.Cause.Class != maillog.RateLimited, now)
@@ -252,7 +254,7 @@ func (l *lane) resume(fullRate bool, now time.Time) {
 	l.throttledFor.clear()
 	l.blockedFor.clear()
 	l.refusedDomains.clear()
-	l.beforeGuess = nil
+	l.beforeWidening = nil
 	if fullRate {
 		l.Backoff = backoff.Reset(now)
 	} else if l.Backoff.Stopped() {

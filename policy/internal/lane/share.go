@@ -12,7 +12,7 @@ import (
 // sharedVersion is the format in which hosts exchange their backoff. A host that
 // knows no lanes reads only version 1, and would take a lane's name for a domain.
 func sharedVersion(id ID) int {
-	if id == id.Whole() {
+	if id == id.WholeProvider() {
 		return 1
 	}
 	return 2

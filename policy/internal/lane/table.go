@@ -48,7 +48,7 @@ func Load(file *ticketdb.File, log *slog.Logger, alerts *alert.Board, pacer wake
 		return s, s != State{}
 	})
 	for id := range t.All() {
-		if id != id.Whole() {
+		if id != id.WholeProvider() {
 			t.noteStream(id, now)
 		}
 	}
@@ -121,7 +121,7 @@ func (t *Table) edit(l *lane, now time.Time, edit func(l *lane, now time.Time)) 
 
 // noteStream records that a provider gets mail on a lane, and tells whether it has several.
 func (t *Table) noteStream(id ID, now time.Time) (several bool) {
-	s := &t.lanes.use(id.Whole(), now).streams
+	s := &t.lanes.use(id.WholeProvider(), now).streams
 	wasSeveral := s.several
 	if id.IsStream() {
 		s.note(id)
@@ -142,22 +142,22 @@ func (t *Table) Hear(cfg *config.Config, r Reply) (remembered bool) {
 		warmup := t.lanes.use(WarmupOf(cfg.Providers, r.Lane.Provider), now)
 		t.edit(warmup, now, func(l *lane, now time.Time) { l.countForWarmup(settings.Warmup, r, now) })
 	}
-	if !listed && !t.lanes.hasRoomFor(r.Lane.Way(), r) {
+	if !listed && !t.lanes.hasRoomFor(r.Lane.WayOut(), r) {
 		return false
 	}
-	way := t.lanes.use(r.Lane.Way(), now)
+	way := t.lanes.use(r.Lane.WayOut(), now)
 	if r.Lane == way.id { // its sender is not known
 		t.edit(way, now, func(l *lane, now time.Time) { l.hear(cfg, r, needsRecipients, now) })
 		return true
 	}
 	several := t.noteStream(r.Lane, now)
-	ownProbe := t.lanes[r.Lane] != nil && t.lanes[r.Lane].Backoff.Stopped()
+	laneIsStopped := t.lanes[r.Lane] != nil && t.lanes[r.Lane].Backoff.Stopped()
 	if t.lanes.hasRoomFor(r.Lane, r) {
-		weight := way.weightForLane(r, several, ownProbe)
-		t.edit(t.lanes.use(r.Lane, now), now, func(l *lane, now time.Time) { l.hear(cfg, r, weight, now) })
+		strength := way.evidenceForLane(r, several, laneIsStopped)
+		t.edit(t.lanes.use(r.Lane, now), now, func(l *lane, now time.Time) { l.hear(cfg, r, strength, now) })
 	}
-	// A stopped lane's own probe tells nothing of the others unless it is taken.
-	if !ownProbe || !way.Backoff.Stopped() || r.Line.Status == maillog.Sent {
+	// A stopped lane's own probe tells nothing of the others unless it is accepted.
+	if !laneIsStopped || !way.Backoff.Stopped() || r.Line.Status == maillog.Sent {
 		t.edit(way, now, func(l *lane, now time.Time) { l.hearFromLane(cfg, r, several, now) })
 	}
 	return true
@@ -235,7 +235,7 @@ func (t *Table) Tidy(cfg *config.Config) {
 		}
 		idle := now.Sub(l.lastUsed)
 		onlySlowed := l.Backoff.Phase != backoff.Blocked && !l.Backoff.Learnt.Known()
-		needed := listed && l.id == l.id.Whole() || l.Pause != NotPaused
+		needed := listed && l.id == l.id.WholeProvider() || l.Pause != NotPaused
 		switch {
 		case l.Troubled() && (idle > idleBlock || idle > idleSlowdown && onlySlowed || l.Backoff.Outdated(now)):
 			l.Backoff = backoff.State{Changed: l.Backoff.Changed}

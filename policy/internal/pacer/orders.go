@@ -51,20 +51,21 @@ func NewOrders(parts *Parts) *Orders {
 type Request struct {
 	Verb queue.Verb
 	IDs  []email.QueueID
-	// ByOperator passes a paused queue. ByID takes mail that is kept or in doubt too.
-	ByOperator, ByID bool
+	// ByOperator passes a paused queue. Vouched takes mail that is kept or in doubt too.
+	ByOperator, Vouched bool
 	// Why gives the reason for each message's log line.
 	Why func(email.QueueID) string
 }
 
-// Move releases or expires, and returns the messages that left the hold queue. After an error the others
-// stay Releasing until the queue has been listed.
+// Move releases or expires, and returns the messages that left the hold queue. If
+// postsuper could not be started, all go back to Held or Kept. After any other error
+// all stay Releasing, the moved ones too, until the queue has been listed.
 func (o *Orders) Move(ctx context.Context, r Request) (moved map[email.QueueID]bool, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	begin, done, action := ticket.Release, ticket.Moved, event.Released
-	if r.ByID {
-		begin = ticket.ReleaseByID
+	if r.Vouched {
+		begin = ticket.ReleaseVouched
 	}
 	if r.Verb == queue.Expire {
 		done, action = ticket.Returned, event.Expired
@@ -100,7 +101,7 @@ func (o *Orders) Move(ctx context.Context, r Request) (moved map[email.QueueID]b
 // stopped catches a freeze, a pause or a cancellation that came after the pacer chose the message.
 func (o *Orders) stopped(id email.QueueID, verb queue.Verb) bool {
 	t, _ := o.Tickets.Get(id)
-	stop := t.Stop(o.Config(), o.Stops)
+	stop := t.SourceStop(o.Config(), o.Stops)
 	return stop.Keeps() || stop.State == source.Cancelled && verb == queue.Release
 }
 
@@ -253,7 +254,7 @@ func (o *Orders) backOnHold(id email.QueueID, how ticket.Event) {
 		}
 	})
 	why := "its provider deferred it, and objects to our sending"
-	if stop := t.Stop(cfg, o.Stops); stop.State != source.Active {
+	if stop := t.SourceStop(cfg, o.Stops); stop.State != source.Active {
 		why = "it was deferred, and " + stop.String()
 	} else if !t.Throttled {
 		why = "it was deferred, and is to be returned to its sender"
@@ -264,7 +265,7 @@ func (o *Orders) backOnHold(id email.QueueID, how ticket.Event) {
 // retryDelay is how long a re-held message waits by itself. It needs that if no pause
 // keeps it, or it would be tried again at once.
 func (o *Orders) retryDelay(cfg *config.Config, t *ticket.Ticket, now time.Time) time.Duration {
-	if p := o.PlanOf(cfg, t, now); p.Stop != nil || p.Probe != nil {
+	if p := o.PlanOf(cfg, t, now); p.LaneStop != nil || p.Probe != nil {
 		return 0
 	}
 	if t.Labels.Priority == email.Urgent {

@@ -20,8 +20,8 @@ const (
 	failurePause = time.Second
 	// The clock can jump and the configuration change, so no sleep is longer.
 	longestSleep = 250 * time.Millisecond
-	// lineExpected is how long a hold's log line is awaited before the configuration is asked instead.
-	lineExpected = 500 * time.Millisecond
+	// holdLineWait is how long a hold's log line is awaited before the configuration is asked instead.
+	holdLineWait = 500 * time.Millisecond
 	// overdue is how long the log may take to tell of a message before we stop counting on it.
 	overdue = 3 * time.Second
 )
@@ -82,7 +82,7 @@ func (p *pacer) round(ctx context.Context) error {
 
 func (p *pacer) whyExpired(id email.QueueID) string {
 	t, _ := p.Tickets.Get(id)
-	if stop := t.Stop(p.cfg, p.Stops); stop.State == source.Cancelled {
+	if stop := t.SourceStop(p.cfg, p.Stops); stop.State == source.Cancelled {
 		return stop.String()
 	}
 	return "its retry window or its own expiry time has passed"
@@ -107,7 +107,7 @@ func (p *pacer) catchUp() {
 		}
 	}
 	for _, t := range p.Tickets.Changes() {
-		p.place(&t, now)
+		p.schedule(&t, now)
 	}
 	for change := range p.Lanes.Changes.Take() {
 		id := change.Lane
@@ -118,7 +118,7 @@ func (p *pacer) catchUp() {
 		case lane.Stopping:
 			// Mail for several providers may wait at another's gate, or no longer need this
 			// one. And mail at the gate of a whole way out may now be kept by its own lane.
-			p.Backlog.Open(budget.LaneGate(id.Way()), now)
+			p.Backlog.Open(budget.LaneGate(id.WayOut()), now)
 			p.Backlog.Retry(func(key backlog.Key) bool { return key.Mixed && budget.NeedsProvider(key, id.Provider) }, now)
 		}
 	}
@@ -127,13 +127,13 @@ func (p *pacer) catchUp() {
 	}
 }
 
-// place works out from a ticket alone what the pacer has to do for it, and when.
-func (p *pacer) place(t *ticket.Ticket, now time.Time) {
-	state, stop, due := t.State(), t.Stop(p.cfg, p.Stops), !t.NotBefore.After(now)
-	kept := stop.Keeps()
-	expired := !kept && (t.Expired(p.cfg, now) || stop.State == source.Cancelled)
+// schedule works out from a ticket alone what the pacer has to do for it, and when.
+func (p *pacer) schedule(t *ticket.Ticket, now time.Time) {
+	state, stop, due := t.State(), t.SourceStop(p.cfg, p.Stops), !t.NotBefore.After(now)
+	stopped := stop.Keeps()
+	expired := !stopped && (t.Expired(p.cfg, now) || stop.State == source.Cancelled)
 	p.agenda.clear(t.ID)
-	if state == ticket.Held && due && !expired && !kept {
+	if state == ticket.Held && due && !expired && !stopped {
 		p.turns.join(p.cfg, t, now)
 	} else {
 		p.Backlog.Leave(t.ID, now)
@@ -147,14 +147,16 @@ func (p *pacer) place(t *ticket.Ticket, now time.Time) {
 	}
 	switch {
 	case state == ticket.Unconfirmed:
-		if now.Sub(t.Since()) >= lineExpected {
+		if now.Sub(t.Since()) >= holdLineWait {
 			p.agenda.toConfirm[t.ID] = true
 		}
-		p.agenda.revisit(t.ID, now, t.Since().Add(lineExpected), t.Since().Add(overdue))
+		p.agenda.revisit(t.ID, now, t.Since().Add(holdLineWait), t.Since().Add(overdue))
 	case state == ticket.Held && expired && (due || t.Misses == 0):
+		// Expiry does not wait for a retry time, except after postsuper has missed the message.
 		p.agenda.toExpire[t.ID] = true
-	case state == ticket.Out && t.Deferred && due && !t.LeftToPostfix && (expired || kept || t.Throttled && p.holding),
+	case state == ticket.Out && t.Deferred && due && !t.LeftToPostfix && (expired || stopped || t.Throttled && p.holding),
 		state == ticket.Reholding && t.ReholdAgain:
+		// Deferred mail goes back on hold to be expired, to stay while its source is stopped, or to wait out its provider.
 		p.agenda.toRehold[t.ID] = true
 	case state == ticket.Held, state == ticket.Out && t.Deferred:
 		p.agenda.revisit(t.ID, now, t.NotBefore, t.Deadline(p.cfg))

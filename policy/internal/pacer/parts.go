@@ -13,7 +13,6 @@ import (
 
 	"postweir/internal/alert"
 	"postweir/internal/config"
-	"postweir/internal/email"
 	"postweir/internal/event"
 	"postweir/internal/holds"
 	"postweir/internal/maillog"
@@ -32,7 +31,7 @@ type Proof interface {
 	Note(context.Context, *maillog.Event)
 }
 
-// Parts are what the pacer works with. Each guards its own state.
+// Parts are the state that the pacer, the log's follower and the operator's commands share. Each guards its own.
 type Parts struct {
 	Config config.Live
 	Log    *event.Log
@@ -69,22 +68,4 @@ func demandOf(t *ticket.Ticket) *budget.Demand {
 		Priority: t.Labels.Priority, Campaign: t.Labels.Campaign, Bulk: t.Bulk(), From: budget.SenderOf(&t.Origin),
 		Recipients: t.Recipients, AlsoLocal: t.AlsoLocal, NoBackoff: t.LeftToPostfix, Retry: t.Reholds > 0,
 	}
-}
-
-// confirmByConfiguration stands in for the log lines of holds, where they are late
-// or lost. It tells how many it could not confirm, and why.
-func (p *Parts) confirmByConfiguration(ctx context.Context, ids []email.QueueID) (left int, why string) {
-	if len(ids) == 0 {
-		return 0, ""
-	}
-	verdict := p.Proof.Check(ctx)
-	for _, id := range ids {
-		t, _ := p.Tickets.Get(id)
-		if setting := verdict.OtherHolder(t.SessionBegan); setting == "" {
-			p.Tickets.Apply(id, ticket.HoldConfirmed)
-		} else if t.State() == ticket.Unconfirmed {
-			left, why = left+1, setting
-		}
-	}
-	return left, why
 }

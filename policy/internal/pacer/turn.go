@@ -30,7 +30,7 @@ type turns struct {
 }
 
 func (ts *turns) join(cfg *config.Config, t *ticket.Ticket, now time.Time) {
-	ts.Backlog.Join(t.ID, t.Order, budget.LineKey(cfg, ts.large.demandOf(t), ts.RoutesOf(cfg, t)), now)
+	ts.Backlog.Join(t.ID, t.Position, budget.LineKey(cfg, ts.large.demandOf(t), ts.RoutesOf(cfg, t)), now)
 }
 
 // try charges the message whose turn it is, or moves its line to where it must wait.
@@ -73,11 +73,11 @@ func (ts *turns) prepare(cfg *config.Config, turn backlog.Turn, now time.Time) (
 	d := ts.large.demandOf(&t)
 	p = ts.Router.Plan(cfg, d, now)
 	if key := budget.LineKey(cfg, d, p.Routes); key != turn.Key {
-		ts.Backlog.Join(t.ID, t.Order, key, now) // as when its domain has turned out to be hosted
+		ts.Backlog.Join(t.ID, t.Position, key, now) // as when its domain has turned out to be hosted
 		return t, p, false
 	}
-	if p.Stop != nil {
-		ts.Backlog.Wait(t.ID, p.Stop.Gate, now.Add(p.Stop.Wait), now)
+	if p.LaneStop != nil {
+		ts.Backlog.Wait(t.ID, p.LaneStop.Gate, now.Add(p.LaneStop.Wait), now)
 		return t, p, false
 	}
 	if turn.Key.Mixed && turn.Detours > maxDetours {

@@ -37,7 +37,7 @@ type slot struct{ lane, way backlog.Gate }
 
 func slotOf(r budget.Route) slot {
 	lane := r.WindowGate()
-	r.Lane = r.Lane.Way()
+	r.Lane = r.Lane.WayOut()
 	way := r.WindowGate()
 	way.Kind += " of a way out"
 	return slot{lane, way}

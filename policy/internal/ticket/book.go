@@ -34,9 +34,9 @@ type Book struct {
 	tickets map[email.QueueID]*Ticket
 	counts  map[State]int
 	// heldFor counts each source's messages on hold that are not Minor.
-	heldFor   map[email.Source]int
-	readers   readers
-	lastOrder uint64
+	heldFor      map[email.Source]int
+	readers      readers
+	lastPosition uint64
 }
 
 // Load reads the stored tickets. The signal is sent whenever there are Changes.
@@ -55,7 +55,7 @@ func (b *Book) restore(key string, r record) {
 	r.Arrived = backoff.Rebase(r.Arrived, now)
 	b.tickets[id] = &Ticket{id, Life{r.State, backoff.Rebase(r.Since, now)}, r.Message, Progress{Stored: true}}
 	b.count(b.tickets[id], +1)
-	b.lastOrder = max(b.lastOrder, r.Order)
+	b.lastPosition = max(b.lastPosition, r.Position)
 	b.changed.Add(id)
 }
 
@@ -90,9 +90,9 @@ func (b *Book) add(t *Ticket) {
 	if old := b.tickets[t.ID]; old != nil {
 		b.count(old, -1)
 	}
-	if t.Order == 0 {
-		b.lastOrder++
-		t.Order = b.lastOrder
+	if t.Position == 0 {
+		b.lastPosition++
+		t.Position = b.lastPosition
 	}
 	b.tickets[t.ID] = t
 	b.count(t, +1)
@@ -159,8 +159,8 @@ func (b *Book) Apply(id email.QueueID, e Event) (after Ticket, applied bool) {
 // MoveToBack gives a ticket the last place in line.
 func (b *Book) MoveToBack(id email.QueueID) {
 	b.Update(id, func(t *Ticket) {
-		b.lastOrder++
-		t.Order = b.lastOrder
+		b.lastPosition++
+		t.Position = b.lastPosition
 	})
 }
 

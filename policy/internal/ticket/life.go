@@ -27,34 +27,30 @@ const (
 // Event is something that happens to a message.
 type Event uint8
 
-// The events.
+// The events. They are not stored. Those that come from the log may be late or
+// repeated, so they never settle Releasing or Reholding unless the message is gone.
 const (
-	// The milter's answer.
-	Passed Event = iota
-	HoldRequested
+	Passed        Event = iota // the milter let it pass
+	HoldRequested              // the milter asked Postfix to hold it
 
-	// What the log tells. It may be late or repeat itself, so it never settles
-	// Releasing or Reholding unless the message is gone.
-	HoldConfirmed
-	HeldByOthers
-	Activated
-	ReleasedByOthers
-	Aborted
-	Removed
+	HoldConfirmed    // the log or the configuration shows that the hold is only ours
+	HeldByOthers     // another filter or the operator held it too
+	Activated        // the queue manager took it up
+	ReleasedByOthers // someone else took it off hold
+	Aborted          // its SMTP transaction was never completed
+	Removed          // it is not in the queue any more
 
-	// What the operator and the pacer decide.
-	Keep
-	Release
-	ReleaseByID
-	Rehold
+	Keep           // the operator wants it to stay on hold
+	Release        // postsuper is about to release or expire it
+	ReleaseVouched // the same, and the operator vouches for mail that is kept or in doubt
+	Rehold         // postsuper is about to put it back on hold
 
-	// How postsuper fared. After OrderFailed it is not known where the message is.
-	Moved
-	Returned
-	NotFound
-	OrderFailed
+	Moved       // postsuper released or held it
+	Returned    // postsuper expired it, so it goes back to its sender
+	NotFound    // postsuper did not find it, or could not be started
+	OrderFailed // postsuper failed, and it is not known where the message is
 
-	// Where a listing of the queue shows the message.
+	// A listing of the queue shows it there.
 	ListedOnHold
 	ListedDeferred
 	ListedIncoming
@@ -65,18 +61,18 @@ const (
 var transitions = map[State]map[Event]State{
 	None: {Passed: Out, HoldRequested: Unconfirmed},
 	Unconfirmed: {
-		HoldConfirmed: Held, Keep: Kept, ReleaseByID: Releasing,
+		HoldConfirmed: Held, Keep: Kept, ReleaseVouched: Releasing,
 		Activated: Out, ListedDeferred: Out, ListedActive: Out, // Postfix had stopped waiting for the milter
 		Aborted: None, HeldByOthers: None, Removed: None,
 	},
 	Held: {
-		Release: Releasing, ReleaseByID: Releasing, Keep: Kept,
+		Release: Releasing, ReleaseVouched: Releasing, Keep: Kept,
 		ListedDeferred:   Releasing, // someone ran postsuper -H, which wakes nobody
 		ReleasedByOthers: Out, ListedActive: Out,
 		HeldByOthers: None, Removed: None,
 	},
 	Kept: {
-		ReleaseByID: Releasing, Keep: Kept,
+		ReleaseVouched: Releasing, Keep: Kept,
 		ReleasedByOthers: Out, ListedDeferred: Out, ListedActive: Out,
 		HeldByOthers: None, Removed: None,
 	},

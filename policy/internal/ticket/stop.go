@@ -13,9 +13,9 @@ func (m *Message) Names(cfg *config.Config) source.Names {
 	return source.NamesOf(cfg, m.Origin.Login, m.Origin.Sender, m.Origin.Client, m.Labels.Campaign)
 }
 
-// Stop finds the freeze, pause or cancellation that governs the message. Mail from
+// SourceStop finds the freeze, pause or cancellation that governs the message. Mail from
 // sendmail that came over a quota is kept like that of a frozen source.
-func (m *Message) Stop(cfg *config.Config, stops *source.Stops) source.Stop {
+func (m *Message) SourceStop(cfg *config.Config, stops *source.Stops) source.Stop {
 	if cfg.Observe || !m.OverQuota && stops.None() {
 		return source.Stop{State: source.Active}
 	}

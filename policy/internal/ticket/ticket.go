@@ -30,14 +30,14 @@ type Ticket struct {
 }
 
 // Compare orders tickets by their place in line.
-func Compare(a, b Ticket) int { return cmp.Compare(a.Order, b.Order) }
+func Compare(a, b Ticket) int { return cmp.Compare(a.Position, b.Position) }
 
 // Message is the part of a ticket that is stored, beside its state.
 type Message struct {
 	Arrived time.Time `json:"arrived"`
-	// Order is its place in line.
-	Order  uint64       `json:"order"`
-	Labels email.Labels `json:"labels"`
+	// Position is its place in line.
+	Position uint64       `json:"order"`
+	Labels   email.Labels `json:"labels"`
 	// Origin is empty on a ticket of format 1.
 	Origin event.Origin `json:"origin,omitzero"`
 	// SessionBegan tells under which of Postfix's configurations it was held.
@@ -114,7 +114,7 @@ func (t *Ticket) Apply(e Event, now time.Time) bool {
 	switch e {
 	case Passed:
 		t.Sent = now
-	case Release, ReleaseByID:
+	case Release, ReleaseVouched:
 		t.Sent, t.Deferred, t.Throttled, t.Retrying = now, false, false, nil
 	case Moved:
 		t.Misses = 0

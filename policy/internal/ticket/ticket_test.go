@@ -38,7 +38,7 @@ func TestOnlyProofOrTheOperatorLeadsToARelease(t *testing.T) {
 	for _, state := range []State{Unconfirmed, Kept, Out} {
 		for event, next := range transitions[state] {
 			proof := state == Unconfirmed && event == HoldConfirmed
-			if next == Held && !proof || next == Releasing && event != ReleaseByID {
+			if next == Held && !proof || next == Releasing && event != ReleaseVouched {
 				t.Errorf("event %d turns %s into %s", event, state, next)
 			}
 		}
