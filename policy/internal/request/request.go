@@ -7,6 +7,7 @@ package request
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 
 // Postfix sends about 30 attributes, none longer than an SMTP command line.
 const (
+	usualRequest  = 1 << 10
 	maxLine       = 16 << 10
 	maxAttributes = 200
 )
@@ -49,10 +51,14 @@ type Request struct {
 }
 
 // Reader reads the requests of one connection.
-type Reader struct{ in *bufio.Reader }
+type Reader struct{ lines *bufio.Scanner }
 
-// NewReader buffers r.
-func NewReader(r io.Reader) Reader { return Reader{bufio.NewReaderSize(r, maxLine)} }
+// NewReader starts with a small buffer, since Postfix may connect anew for each request.
+func NewReader(r io.Reader) Reader {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, usualRequest), maxLine)
+	return Reader{lines}
+}
 
 // ErrMalformed is wrapped by each error that is not the connection's own.
 var ErrMalformed = errors.New("not a policy request")
@@ -62,16 +68,13 @@ func (r Reader) Read() (Request, error) {
 	var request Request
 	understood := false
 	for range maxAttributes + 1 {
-		line, err := r.in.ReadSlice('\n')
-		if errors.Is(err, bufio.ErrBufferFull) {
-			return Request{}, fmt.Errorf("%w: a line is over the limit of %d bytes", ErrMalformed, maxLine)
-		} else if err != nil {
-			return Request{}, err
+		if !r.lines.Scan() {
+			if errors.Is(r.lines.Err(), bufio.ErrTooLong) {
+				return Request{}, fmt.Errorf("%w: a line is over the limit of %d bytes", ErrMalformed, maxLine)
+			}
+			return Request{}, cmp.Or(r.lines.Err(), io.EOF)
 		}
-		line = line[:len(line)-1]
-		if last := len(line) - 1; last >= 0 && line[last] == '\r' {
-			line = line[:last]
-		}
+		line := r.lines.Bytes()
 		equals := bytes.IndexByte(line, '=')
 		switch {
 		case len(line) == 0 && understood:
