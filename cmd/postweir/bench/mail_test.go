@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"postweir/internal/rig"
+	"postweir/internal/setup"
 )
 
 var messages = flag.Int("messages", 2000, "messages in each turn of BenchmarkThroughPostfix")
@@ -34,7 +35,8 @@ func BenchmarkThroughPostfix(b *testing.B) {
 		{"empty unix", t.behind("unix:" + emptyUnix)},
 		{"postweir TCP", t.postweir(setting{})},
 		{"postweir unix", t.postweir(setting{unix: true})},
-		{"postweir TCP, both hooks", t.postweir(setting{policyHook: true})},
+		{"postweir TCP, both hooks", t.postweir(setting{policyOptions: "request_limit=0"})},
+		{"postweir TCP, as by setup", t.postweir(setting{policyOptions: setup.PolicyTimeouts})},
 		{"postweir TCP, diverted", t.postweir(setting{diverted: true})},
 	}
 	compete(contenders...).print(contenders, "bare Postfix", "rspamd", "empty TCP", "empty unix")
@@ -79,7 +81,11 @@ func (t track) turn(postfix *rig.Postfix) float64 {
 	return float64(*messages) / time.Since(began).Seconds()
 }
 
-type setting struct{ unix, policyHook, diverted bool }
+type setting struct {
+	unix, diverted bool
+	// policyOptions, if set, adds the policy hook with them.
+	policyOptions string
+}
 
 // postweir follows the log and keeps a cap and a ceiling, as it does in service.
 func (t track) postweir(s setting) func() float64 {
@@ -93,8 +99,8 @@ func (t track) postweir(s setting) func() float64 {
 	}
 	daemon.Configure(fmt.Sprintf("milter.listen = %q", milter))
 	postfix.Set("smtpd_milters = " + milter)
-	if s.policyHook {
-		postfix.Set("smtpd_recipient_restrictions = check_policy_service inet:" + daemon.PolicyAddr)
+	if s.policyOptions != "" {
+		postfix.Set(fmt.Sprintf("smtpd_recipient_restrictions = check_policy_service { inet:%s, %s }", daemon.PolicyAddr, s.policyOptions))
 	}
 	if s.diverted {
 		daemon.Configure(`priority.low.cap = "1/24h"`) // the warm-up spends it
