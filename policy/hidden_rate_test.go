@@ -252,6 +252,7 @@ const sliding, fixed, bucket = rig.SlidingWindow, rig.FixedWindow, rig.TokenBuck
 
 // Without -whole-grid only two cases run, since each takes seconds.
 func TestHiddenRateIsFound(t *testing.T) {
+	t.Parallel()
 	const penalty = 30 * time.Second
 	cases := []hiddenCase{{kind: sliding, perMinute: 1200, penalty: penalty}, {kind: bucket, perMinute: 300}}
 	if *wholeGrid {

@@ -31,6 +31,7 @@ func (w *world) triedAtBig() []attempt {
 }
 
 func TestThrottlingPausesProbesAndRecovers(t *testing.T) {
+	t.Parallel()
 	inWorld(t, quickBackoff, func(w *world) {
 		w.refusing("big.test", tooFast)
 		w.many(100, email.Normal, "big.test")
@@ -292,6 +293,7 @@ func TestBackoffAppliesToTheWholeGroup(t *testing.T) {
 
 // The receiver takes 10 a second and no more, which the sender is not told.
 func TestRateSettlesNearAHiddenLimit(t *testing.T) {
+	t.Parallel()
 	const hidden = 10.0
 	inWorld(t, strings.Replace(quickBackoff, "20/1s", "50/1s", 1), func(w *world) {
 		tokens, filled := hidden, time.Now()

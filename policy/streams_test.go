@@ -122,6 +122,7 @@ func TestBlockOfOneSendingDomainStopsNoOther(t *testing.T) {
 }
 
 func TestBlockOfTheAddressIsLearntOnceForAllDomains(t *testing.T) {
+	t.Parallel()
 	inWorld(t, "", func(w *world) {
 		w.refusingSenders("@", blocklisted)
 		for i := range 1000 {
@@ -210,6 +211,7 @@ func TestSiteWithOneStreamSeesNoLanes(t *testing.T) {
 }
 
 func TestBulkIsNotStarvedAtALongCeiling(t *testing.T) {
+	t.Parallel()
 	for _, sources := range []int{1, 50} {
 		inWorld(t, "policy.global = '100/1m'"+noProviderRate, func(w *world) {
 			var bulk []email.QueueID
@@ -339,6 +341,7 @@ func TestRewrittenSenderIsStillBackedOff(t *testing.T) {
 }
 
 func TestNewcomerWaitsOneTurnAndNotAWholeBacklog(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		settings       string
 		flood, mine    email.Labels
@@ -403,6 +406,7 @@ func TestFloodLeavesRoomUnderTheDefaultCeiling(t *testing.T) {
 }
 
 func TestTurnsAreInRecipientsAndBulkIsNotStarved(t *testing.T) {
+	t.Parallel()
 	inWorld(t, "policy.global = '100/1s burst 10'"+noProviderRate, func(w *world) {
 		w.from("list@news.test", 200, mailing, "bulk.test")
 		w.from("shop@app.test", 600, normal, "single.test")
