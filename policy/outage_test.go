@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -61,6 +62,24 @@ func TestFailedCommandLeavesMailOverAQuotaOnHold(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestMailThatLeftHoldWhilePostfixIsDownIsNotShownAsKept(t *testing.T) {
+	inWorld(t, "[[quota]]\nsender = '*'\nrate = '3/1h'", func(w *world) {
+		w.many(5, email.Normal, "a.test")
+		time.Sleep(time.Second)
+		w.failAll(nil, errNotWoken)
+		_, err := w.Act(w.Context(), Release, Selection{Sources: []Source{{config.PerSender, "app@home.test"}}})
+		if err == nil || !strings.Contains(err.Error(), "2 messages, which have left the hold queue") {
+			w.Errorf("release: %v", err)
+		}
+		if status := w.Status().Queue; status.OverQuota != 0 || status.Kept != 0 {
+			w.Errorf("status: %+v", status)
+		}
+		w.failAll(nil, nil)
+		time.Sleep(time.Minute)
+		w.wantDrained(5)
+	})
 }
 
 func TestOperatorsHoldDuringAnOutageIsNotTakenForOurs(t *testing.T) {

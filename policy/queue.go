@@ -212,7 +212,7 @@ func (c queueCommands) act(ctx context.Context, command Command, s Selection, ti
 		for batch := range slices.Chunk(selected, 10*pacer.BatchSize) {
 			again, err := a.do(context.WithoutCancel(ctx), batch)
 			if err := cmp.Or(err, ctx.Err()); err != nil {
-				return a.result, fmt.Errorf("stopped after %d messages: %w", a.result.Done, err)
+				return a.result, a.stoppedBy(err)
 			}
 			moving = append(moving, again...)
 		}
@@ -230,6 +230,14 @@ type action struct {
 	command   Command
 	selection Selection
 	result    Result
+}
+
+// stoppedBy says how far the command got. postsuper works while Postfix is down, and only waking Postfix then fails.
+func (a *action) stoppedBy(cause error) error {
+	if a.result.Done > 0 && (a.command == Release || a.command == Expire) {
+		return fmt.Errorf("stopped after %d messages, which have left the hold queue and need no second command: %w", a.result.Done, cause)
+	}
+	return fmt.Errorf("stopped after %d messages: %w", a.result.Done, cause)
 }
 
 // do returns the messages that are just being moved, and worth another try.

@@ -95,6 +95,9 @@ func queueStatus(p *pacer.Parts, cfg *config.Config) QueueStatus {
 	for t := range p.Tickets.AllOnHold() {
 		status.Held++
 		status.OldestSeconds = max(status.OldestSeconds, now.Sub(t.Arrived).Seconds())
+		if t.State() == ticket.Releasing {
+			continue // nothing keeps it any more
+		}
 		if t.InDoubt(now) {
 			status.InDoubt++
 		} else if t.State() == ticket.Kept || t.SourceStop(cfg, p.Stops).Keeps() {

@@ -408,13 +408,17 @@ func (m *postfixModel) Do(_ context.Context, order queue.Order) (done []email.Qu
 			w.deliver(id)
 		}
 	}
-	if after != nil {
+	if after != nil && !errors.Is(after, errNotWoken) {
 		return nil, after
 	}
-	return done, nil
+	return done, after
 }
 
-var errKilled = errors.New("the helper was killed")
+var (
+	errKilled = errors.New("the helper was killed")
+	// errNotWoken comes after postsuper has told what it moved.
+	errNotWoken = errors.New("mail system is down")
+)
 
 func (w *world) tried(match func(attempt) bool) []attempt {
 	w.lock.Lock()
